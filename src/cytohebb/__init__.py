@@ -1,0 +1,8 @@
+"""Cell populations from mass and flow cytometry."""
+
+from importlib.metadata import version
+
+from . import datasets, io, pl, pp, tl
+
+__version__ = version("cytohebb")
+__all__ = ["__version__", "datasets", "io", "pl", "pp", "tl"]
