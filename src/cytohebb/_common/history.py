@@ -1,0 +1,148 @@
+"""Our record of what was done to the values.
+
+``var["transform"]`` and ``var["compensated"]`` say what we did to each channel, and ``uns["preprocessing"]`` in which
+order. They cannot see what others do to ``X``, and ``anndata.concat`` drops them. So the sparse ``layers["probes"]``
+keeps the untransformed values of a few hundred cells: a layer follows every subset and concatenation, and a channel
+that still equals its probes has not been transformed by anyone.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from numpy.typing import NDArray
+from scipy import sparse
+
+RAW = "raw"
+PROBES = "probes"
+STEPS = "preprocessing"
+UNTRANSFORMED = "none"
+DECLARED_READY = "external"
+
+_N_PROBES = 1024
+_MIN_PROBES_PER_FILE = 32
+
+
+def start_record(adata: AnnData) -> None:
+    """Note that ``X`` has just been read from FCS files."""
+    adata.var["compensated"] = False
+    adata.var["transform"] = UNTRANSFORMED
+    adata.layers[PROBES] = take_probes(adata, adata.X)
+
+
+def take_probes(adata: AnnData, values: Any) -> sparse.csr_matrix:
+    """Return a matrix that holds the values of a few cells of each file and is empty elsewhere."""
+    rows = _spread_rows(adata)
+    kept = sparse.csr_matrix(np.nan_to_num(_dense_rows(values, rows), posinf=0, neginf=0))
+    # Each row pointer repeats until the next probed row.
+    indptr = np.repeat(kept.indptr, np.diff(rows, prepend=-1, append=adata.n_obs))
+    return sparse.csr_matrix((kept.data, kept.indices, indptr), shape=adata.shape)
+
+
+def require_ready(adata: AnnData, columns: Sequence[int] | NDArray[np.integer], layer: str | None) -> None:
+    """Refuse values that we read from FCS files and that nothing has transformed since."""
+    columns = np.asarray(columns, dtype=np.intp)
+    recorded = recorded_transforms(adata)[columns]
+    if PROBES not in adata.layers and UNTRANSFORMED not in recorded:
+        return
+    linear, changed = (flags[columns] for flags in inspect_values(adata, layer))
+    # A channel can lack evidence because it is all zeros. It then goes with the others.
+    if not linear.any() and changed.any():
+        return
+    names = list(adata.var_names[columns[linear] if linear.any() else columns])
+    where = "adata.X" if layer is None else f"adata.layers[{layer!r}]"
+    listed = ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+    raise ValueError(
+        f"The values of {listed} in {where} were read from FCS files and have not been transformed, so the brightest "
+        "channels would decide every distance. Run ch.pp.arcsinh(adata, cofactor=5) for mass cytometry, or "
+        "ch.pp.logicle(adata) for flow, and use adata.X. If they are ready as they are, run ch.pp.mark_ready(adata)."
+    )
+
+
+def inspect_values(adata: AnnData, layer: str | None = None) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """Tell for each channel whether it is known to be untransformed, and whether it is known to be changed.
+
+    Both hold after a concatenation of transformed and untransformed files, and neither where there is no evidence.
+    """
+    if layer is not None and layer not in adata.layers:
+        raise KeyError(f"{layer!r} is not a layer. Choose among {[name for name in adata.layers if name]}.")
+    values = adata.X if layer is None else adata.layers[layer]
+    linear = changed = np.zeros(adata.n_vars, dtype=bool)
+    if PROBES in adata.layers:
+        probes = sparse.csr_matrix(adata.layers[PROBES])
+        linear, changed = _compare(adata, values, probes, np.flatnonzero(np.diff(probes.indptr)))
+    changed = changed | (~linear & ~np.isin(recorded_transforms(adata), ("", UNTRANSFORMED)))
+    as_read, not_as_read = compare_with_raw(adata, values)
+    return linear | as_read, changed & ~(as_read & ~not_as_read)
+
+
+def compare_with_raw(adata: AnnData, values: Any) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """Tell for each channel whether it equals ``layers["raw"]`` in some file, and whether it differs in some file."""
+    if RAW not in adata.layers:
+        return np.zeros(adata.n_vars, dtype=bool), np.zeros(adata.n_vars, dtype=bool)
+    return _compare(adata, values, adata.layers[RAW], _spread_rows(adata))
+
+
+def recorded_transforms(adata: AnnData) -> NDArray[np.object_]:
+    """Return each channel's transform: "none" if it is as we read it, and "" if we know nothing about it."""
+    if "transform" not in adata.var:
+        return np.full(adata.n_vars, "", dtype=object)
+    return adata.var["transform"].astype(object).to_numpy(na_value="", copy=True)
+
+
+def values_as_read(adata: AnnData) -> Any:
+    """Return the values from before any preprocessing, which gates and FCS export work from."""
+    if RAW in adata.layers:
+        return adata.layers[RAW]
+    changed = inspect_values(adata)[1] & (recorded_transforms(adata) != DECLARED_READY)
+    if changed.any() or np.any(adata.var.get("compensated", False)):
+        raise ValueError(
+            f"adata.X has changed since it was read, and adata.layers[{RAW!r}] does not hold the original values. "
+            f"Read the files again, and keep them: use keep_raw=True, or copy X to that layer before changing it."
+        )
+    return adata.X
+
+
+def record_step(adata: AnnData, step: str) -> None:
+    """Append to the list of steps."""
+    adata.uns[STEPS] = [*map(str, adata.uns.get(STEPS, ())), step]
+
+
+def mark_graphs_stale(adata: AnnData) -> None:
+    """Flag every neighbour graph as built from values or cells that have since changed."""
+    for key, entry in list(adata.uns.items()):
+        if isinstance(entry, dict) and "distances_key" in entry:
+            adata.uns[key] = {**entry, "params": {**entry.get("params", {}), "stale": True}}
+
+
+def _file_numbers(adata: AnnData) -> NDArray[np.integer]:
+    return pd.Categorical(adata.obs["file"]).codes if "file" in adata.obs else np.zeros(adata.n_obs, dtype=np.int8)
+
+
+def _spread_rows(adata: AnnData) -> NDArray[np.intp]:
+    """Pick rows evenly from the whole object and from each file."""
+    files = _file_numbers(adata)
+    edges = np.concatenate([[0], np.flatnonzero(files[1:] != files[:-1]) + 1, [adata.n_obs]])
+    rows = np.linspace(0, adata.n_obs, min(_N_PROBES, adata.n_obs), endpoint=False)
+    # Once cells are shuffled the files are no longer runs of rows, and the even spread reaches them all.
+    if adata.n_obs and len(edges) <= files.max() + 3:
+        rows = np.append(rows, np.linspace(edges[:-1], edges[1:], _MIN_PROBES_PER_FILE, endpoint=False))
+    return np.unique(rows.astype(np.intp))
+
+
+def _dense_rows(matrix: Any, rows: NDArray[np.intp]) -> NDArray[np.float32]:
+    block = matrix[rows]
+    return np.asarray(block.toarray() if sparse.issparse(block) else block, dtype=np.float32)
+
+
+def _compare(
+    adata: AnnData, values: Any, reference: Any, rows: NDArray[np.intp]
+) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    expected = _dense_rows(reference, rows)
+    # Transforms leave 0 and sometimes 1 in place, and clipping the negative values is no transform.
+    telling = (expected > 0) & (expected != 1)
+    equal = np.where(telling, _dense_rows(values, rows) == expected, np.nan)
+    share_equal = pd.DataFrame(equal).groupby(_file_numbers(adata)[rows]).mean().to_numpy()
+    return (share_equal >= 0.5).any(axis=0), (share_equal < 0.5).any(axis=0)
