@@ -1,1 +1,5 @@
 """Clustering and scoring."""
+
+from ._fmeasure import fmeasure
+
+__all__ = ["fmeasure"]
