@@ -1,1 +1,5 @@
 """Plots."""
+
+from ._fmeasure import fmeasure
+
+__all__ = ["fmeasure"]
