@@ -1,1 +1,5 @@
 """Preprocessing."""
+
+from ._neighbors import neighbors
+
+__all__ = ["neighbors"]

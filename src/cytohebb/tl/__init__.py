@@ -1,5 +1,6 @@
 """Clustering and scoring."""
 
 from ._fmeasure import fmeasure
+from ._phenograph import phenograph
 
-__all__ = ["fmeasure"]
+__all__ = ["phenograph", "fmeasure"]

@@ -1,0 +1,83 @@
+"""Choosing and checking the values that a tool works on."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from anndata import AnnData
+from numpy.typing import NDArray
+from scipy import sparse
+
+from .channels import select_channels
+from .history import require_ready
+
+
+class Matrix(NamedTuple):
+    """Finite values, cells x columns, and the arguments that choose them again."""
+
+    values: NDArray[np.floating]
+    source: dict[str, Any]
+
+    def describe(self) -> str:
+        """Say where the values come from."""
+        if "use_rep" in self.source:
+            return f"obsm[{self.source['use_rep']!r}]"
+        return f"{len(self.source['markers'])} markers ({', '.join(self.source['markers'])})"
+
+
+def choose_matrix(
+    adata: AnnData,
+    markers: str | Sequence[str] | None = None,
+    layer: str | None = None,
+    use_rep: str | None = None,
+    n_pcs: int | None = None,
+) -> Matrix:
+    """Return the chosen markers of ``X`` or of a layer, or the first ``n_pcs`` columns of an entry of ``obsm``."""
+    if not isinstance(adata, AnnData):
+        raise ValueError(f"adata must be an AnnData, not {type(adata).__name__}. Wrap a matrix in anndata.AnnData(X).")
+    if adata.n_obs == 0:
+        raise ValueError("adata has no cells. Check the files or the filter that produced it.")
+    source: dict[str, Any]
+    if use_rep not in (None, "X"):
+        if markers is not None or layer is not None:
+            raise ValueError("use_rep takes the place of markers and layer. Give one or the other.")
+        if use_rep not in adata.obsm:
+            raise KeyError(f"use_rep={use_rep!r} is not in adata.obsm. Choose among {list(adata.obsm)}.")
+        values = _dense(adata.obsm[use_rep]).reshape(adata.n_obs, -1)[:, :n_pcs]
+        source = {"use_rep": use_rep} | ({"n_pcs": n_pcs} if n_pcs else {})
+        names = [f"column {column} of obsm[{use_rep!r}]" for column in range(values.shape[1])]
+    else:
+        if layer is not None and layer not in adata.layers:
+            raise KeyError(f"{layer!r} is not a layer. Choose among {[name for name in adata.layers if name]}.")
+        whole = adata.X if layer is None else adata.layers[layer]
+        if whole is None or adata.n_vars == 0:
+            raise ValueError("adata.X is empty. Name the values with layer= or use_rep=.")
+        columns = select_channels(adata, markers)
+        require_ready(adata, columns, layer)
+        values = _dense(whole)
+        if not np.array_equal(columns, np.arange(adata.n_vars)):
+            values = values.take(columns, axis=1)
+        names = [str(name) for name in adata.var_names[columns]]
+        source = {"markers": names} | ({} if layer is None else {"layer": layer})
+    if values.dtype.kind not in "biuf":
+        raise ValueError(f"The values are of type {values.dtype}. Convert them to numbers.")
+    values = np.ascontiguousarray(values, dtype=np.float32 if values.dtype == np.float32 else np.float64)
+    _require_finite(values, names)
+    return Matrix(values, source)
+
+
+def _dense(matrix: Any) -> NDArray[Any]:
+    matrix = matrix.to_memory() if hasattr(matrix, "to_memory") else matrix
+    return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix)
+
+
+def _require_finite(values: NDArray[np.floating], names: Sequence[str]) -> None:
+    if np.isfinite(values).all():
+        return
+    bad = ~np.isfinite(values)
+    columns = [name for name, is_bad in zip(names, bad.any(axis=0), strict=True) if is_bad]
+    rows = np.flatnonzero(bad.any(axis=1))
+    raise ValueError(
+        f"{len(rows)} cells have NaN or infinite values, in {', '.join(columns)}; the first is row {rows[0]}. "
+        "Drop those cells, or choose other markers."
+    )

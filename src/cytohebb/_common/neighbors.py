@@ -1,0 +1,196 @@
+"""Building a kNN graph, storing it in scanpy's fields, and deciding whether a stored one may be used."""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from anndata import AnnData
+from numpy.typing import NDArray
+from scipy import sparse
+
+from ..core.fuzzy import fuzzy_graph
+from ..core.graph import Graph, Union, directed, rename, unite
+from ..core.knn import ALWAYS_EXACT, Neighbors, from_lists, nearest_neighbors, on_unit_sphere
+from ..core.parallel import Workers
+from . import log
+from .arguments import check_whole
+from .matrix import Matrix, choose_matrix
+
+DEFAULT_K = 30
+MAX_K = 2000
+DEFAULT_KEY = "neighbors"
+# scanpy measures distances in a PCA when there are more columns than this.
+_SCANPY_N_PCS = 50
+
+
+@dataclass
+class CellGraph:
+    """A kNN graph in the cell order of its `Neighbors`. For the cosine metric, it is Euclidean on the unit sphere."""
+
+    points: NDArray[np.floating]
+    neighbors: Neighbors
+    union: Union
+    params: dict[str, Any]
+
+    @property
+    def tool_params(self) -> dict[str, Any]:
+        """What a tool records about the graph that it used."""
+        recorded = ("markers", "layer", "use_rep", "n_pcs", "metric")
+        return {"k": self.neighbors.indices.shape[1]} | {
+            key: self.params[key] for key in recorded if key in self.params
+        }
+
+    def by_row(self, per_cell: NDArray[Any]) -> NDArray[Any]:
+        """Put one value for each cell back into the order of ``obs``."""
+        rows = np.empty_like(per_cell)
+        rows[self.neighbors.order] = per_cell
+        return rows
+
+    def to_sparse(self, graph: Graph, workers: Workers, *, keep_zeros: bool = False) -> sparse.csr_matrix:
+        """Put weights on this graph's cells into the order of ``obs``."""
+        indptr, indices, weights = rename(graph, self.neighbors.order, workers, keep_zeros=keep_zeros)
+        return sparse.csr_matrix((weights, indices, indptr), shape=(graph.n_nodes, graph.n_nodes))
+
+    def store(self, adata: AnnData, key: str, workers: Workers, **extra_params: Any) -> None:
+        """Write ``uns[key]`` and the two matrices in ``obsp``, as scanpy would."""
+        _, indices, distances = self.neighbors
+        if self.params["metric"] == "cosine":
+            distances = distances**2 / 2
+        stored_distances = self.to_sparse(directed(indices, distances), workers, keep_zeros=True)
+        connectivities = self.to_sparse(fuzzy_graph(indices, distances, self.union, workers), workers)
+        prefix = "" if key == DEFAULT_KEY else f"{key}_"
+        adata.obsp[f"{prefix}distances"], adata.obsp[f"{prefix}connectivities"] = stored_distances, connectivities
+        adata.uns[key] = {
+            "distances_key": f"{prefix}distances",
+            "connectivities_key": f"{prefix}connectivities",
+            "params": self.params | extra_params,
+        }
+
+
+def build_graph(matrix: Matrix, k: int, metric: str, exact: bool, seed: int, workers: Workers) -> CellGraph:
+    """Search for neighbours."""
+    k = check_whole("k", k, 1, MAX_K)
+    if k >= len(matrix.values):
+        raise ValueError(f"k={k} needs more than {k} cells, and there are {len(matrix.values)}. Use a smaller k.")
+    log.info(f"finding {k} neighbours of {len(matrix.values):,} cells on {matrix.describe()}")
+    points = _points(matrix, metric)
+    if metric in ("euclidean", "cosine"):
+        neighbors = nearest_neighbors(points, k, exact=exact, seed=seed, workers=workers)
+    else:
+        neighbors = from_lists(points, *_by_scanpy(points, k, metric, exact, seed), seed, workers)
+    params = {"n_neighbors": k + 1, "method": "umap", "metric": metric, "random_state": seed, "exact": bool(exact)}
+    params |= matrix.source | {"checksum": zlib.crc32(matrix.values.data)}
+    return CellGraph(points, neighbors, unite(neighbors.indices, workers), params)
+
+
+def find_graph(
+    adata: AnnData,
+    *,
+    k: int | None,
+    markers: str | Sequence[str] | None,
+    layer: str | None,
+    use_rep: str | None,
+    neighbors_key: str | None,
+    seed: int,
+    workers: Workers,
+) -> tuple[CellGraph, str | None]:
+    """Return the graph that a tool should use, and the key under which to store it, if it should be stored.
+
+    What the call leaves open is taken from the stored graph. That graph is used only if it agrees with the call and
+    with today's values; otherwise a new one is built, which replaces it only if a tool had built it, too.
+    """
+    key = neighbors_key or DEFAULT_KEY
+    entry = adata.uns.get(key, {}) if isinstance(adata, AnnData) else {}
+    if neighbors_key is not None and "distances_key" not in entry:
+        graphs = [name for name, value in adata.uns.items() if isinstance(value, dict) and "distances_key" in value]
+        raise KeyError(f"neighbors_key={neighbors_key!r} is not a neighbour graph. Choose among {graphs}.")
+    params = dict(entry.get("params", {}))
+    stored_k = int(np.ravel(params["n_neighbors"])[0]) - 1 if "n_neighbors" in params else None
+    stored_source = _source_of(adata, params) if entry else {}
+
+    asked = {"markers": markers, "layer": layer, "use_rep": use_rep}
+    asked = {name: value for name, value in asked.items() if value is not None}
+    inherited = dict(stored_source)
+    if "checksum" not in params and neighbors_key is None:
+        inherited.pop("markers", None)  # scanpy took every column, which may include time or DNA
+    if "use_rep" in asked or (asked and "use_rep" in inherited):
+        inherited = inherited if asked.get("use_rep") == inherited.get("use_rep") else {}
+    matrix = choose_matrix(adata, **(inherited | asked))
+    k = (stored_k or DEFAULT_K) if k is None else check_whole("k", k, 1, MAX_K)
+    metric = str(params.get("metric", "euclidean"))
+
+    if entry:
+        checksum = zlib.crc32(matrix.values.data)
+        if k != stored_k or matrix.source != stored_source:
+            objection = "was built with another k or other markers"
+        elif params.get("stale") or params.get("checksum", checksum) != checksum:
+            objection = "was built before the values or the cells changed"
+        elif (lists := _read_lists(adata.obsp.get(entry.get("distances_key", "distances")), k)) is None:
+            objection = f"does not hold {k} neighbours for every cell"
+        else:
+            log.info(f"using the graph in uns[{key!r}]: {k} neighbours on {matrix.describe()}")
+            indices, distances = lists
+            distances = np.sqrt(2 * np.maximum(distances, 0)) if metric == "cosine" else distances
+            points = _points(matrix, metric)
+            neighbors = from_lists(points, indices, distances, seed, workers)
+            return CellGraph(points, neighbors, unite(neighbors.indices, workers), params | matrix.source), None
+        say = log.info if asked or k != stored_k or params.get("automatic") else log.warning
+        say(f"The graph in uns[{key!r}] {objection}, so this run searches for neighbours again.")
+
+    is_free = params.get("automatic") or not (entry or "distances" in adata.obsp or "connectivities" in adata.obsp)
+    return build_graph(matrix, k, metric, params.get("exact", False), seed, workers), key if is_free else None
+
+
+def _points(matrix: Matrix, metric: str) -> NDArray[np.floating]:
+    return on_unit_sphere(matrix.values) if metric == "cosine" else matrix.values
+
+
+def _source_of(adata: AnnData, params: dict[str, Any]) -> dict[str, Any]:
+    """Return the arguments of `choose_matrix` that a stored graph was built on."""
+    if "markers" in params:
+        markers = {"markers": [str(name) for name in params["markers"]]}
+        return markers | ({"layer": params["layer"]} if "layer" in params else {})
+    use_rep, n_pcs = params.get("use_rep"), params.get("n_pcs")
+    if use_rep is None and n_pcs != 0 and adata.n_vars > _SCANPY_N_PCS and "X_pca" in adata.obsm:
+        use_rep = "X_pca"
+    if use_rep in (None, "X"):
+        return {"markers": [str(name) for name in adata.var_names]}
+    return {"use_rep": use_rep} | ({"n_pcs": int(n_pcs)} if n_pcs else {})
+
+
+def _read_lists(distances: Any, k: int) -> tuple[NDArray[np.int32], NDArray[np.float32]] | None:
+    """Return each cell's k nearest in a sparse matrix of distances, or None if some cell has fewer."""
+    if not sparse.issparse(distances):
+        return None
+    distances = distances.tocsr()
+    lengths = np.diff(distances.indptr)
+    if lengths.min() < k or lengths.min() != lengths.max():
+        return None
+    indices = distances.indices.astype(np.int32, copy=False).reshape(len(lengths), -1)
+    values = distances.data.astype(np.float32, copy=False).reshape(indices.shape)
+    is_self = indices == np.arange(len(lengths), dtype=np.int32)[:, None]
+    if lengths[0] > k or is_self.any() or (values[:, 1:] < values[:, :-1]).any():
+        nearest = np.argsort(np.where(is_self, np.inf, values), axis=1, kind="stable")[:, :k]
+        if np.take_along_axis(is_self, nearest, axis=1).any():
+            return None
+        indices, values = (np.take_along_axis(table, nearest, axis=1) for table in (indices, values))
+    return indices, values
+
+
+def _by_scanpy(
+    points: NDArray[np.floating], k: int, metric: str, exact: bool, seed: int
+) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
+    import scanpy as sc
+
+    scratch = AnnData(points)
+    transformer = "sklearn" if exact or len(points) <= ALWAYS_EXACT else None
+    try:
+        sc.pp.neighbors(scratch, k + 1, use_rep="X", metric=metric, transformer=transformer, random_state=seed)
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"metric={metric!r} does not work here: {error}") from error
+    lists = _read_lists(scratch.obsp["distances"], k)
+    if lists is None or not np.isfinite(lists[1]).all():
+        raise ValueError(f"metric={metric!r} leaves some cells with fewer than {k} neighbours. Use another metric.")
+    return lists

@@ -1,0 +1,92 @@
+"""Communities of high modularity, by Leiden or Louvain."""
+
+import random
+from typing import Any, Literal
+
+import numpy as np
+
+from .graph import Graph, Ints, coarsen, strengths
+from .grouping import renumber
+from .moving import gather, polish
+from .parallel import Workers, kernel
+
+Algorithm = Literal["leiden", "louvain"]
+_CYCLES = 2
+# Groups stop growing at about this many cells' weight.
+_GROUP_SIZE = 200
+
+
+def _to_igraph(graph: Graph) -> tuple[Any, list[float]]:
+    import igraph
+
+    rows = np.repeat(np.arange(graph.n_nodes), np.diff(graph.indptr))
+    once = (rows <= graph.indices) & (graph.weights > 0)
+    rows, columns = rows[once], graph.indices[once]
+    weights = np.where(rows == columns, graph.weights[once] / 2, graph.weights[once])
+    return igraph.Graph(graph.n_nodes, zip(rows.tolist(), columns.tolist(), strict=True)), weights.tolist()
+
+
+def _by_igraph(
+    graph: Graph, algorithm: Algorithm, resolution: float, seed: int, start: Ints | None, workers: Workers
+) -> Ints:
+    import igraph
+
+    network, weights = _to_igraph(graph)
+    igraph.set_random_number_generator(random.Random(seed))
+    try:
+        if algorithm == "louvain":
+            found = network.community_multilevel(weights, resolution=resolution)
+        else:
+            masses = strengths(graph, workers)
+            found = network.community_leiden(
+                "CPM",  # with these node weights it is modularity, and counts a node's link to itself
+                weights,
+                resolution=resolution / masses.sum(),
+                node_weights=masses.tolist(),
+                initial_membership=None if start is None else start.tolist(),
+                n_iterations=2,
+            )
+    finally:
+        igraph.set_random_number_generator(random)
+    return np.array(found.membership, np.int32)
+
+
+def plain_communities(graph: Graph, algorithm: Algorithm, resolution: float, seed: int, workers: Workers) -> Ints:
+    """Give the whole graph to the library: leidenalg, run to convergence, or igraph's Louvain."""
+    if algorithm == "louvain":
+        return _by_igraph(graph, algorithm, resolution, seed, None, workers)
+    import leidenalg
+
+    network, weights = _to_igraph(graph)
+    kind = leidenalg.RBConfigurationVertexPartition
+    found = leidenalg.find_partition(
+        network, kind, weights=weights, resolution_parameter=resolution, n_iterations=-1, seed=seed
+    )
+    return np.array(found.membership, np.int32)
+
+
+def communities(graph: Graph, algorithm: Algorithm, resolution: float, seed: int, workers: Workers) -> Ints:
+    """Gather cells into small groups, let igraph cluster the groups, then move single cells. Repeat."""
+    masses = strengths(graph, workers)
+    if not masses.any():
+        return np.arange(graph.n_nodes, dtype=np.int32)
+    penalty = resolution / masses.sum()
+    group_penalty = max(8 * penalty, 1 / (_GROUP_SIZE * masses.mean()))
+    labels = np.zeros(graph.n_nodes, np.int32)
+    for cycle in workers.track(range(_CYCLES), "Communities"):
+        groups, n_groups = gather(graph, masses, group_penalty, labels, 2, workers)
+        start = np.empty(n_groups, np.int32)
+        start[groups] = labels
+        coarse = coarsen(graph, groups, n_groups, workers)
+        labels = _by_igraph(coarse, algorithm, resolution, seed, start if cycle else None, workers)[groups]
+        labels, _ = renumber(polish(graph, masses, penalty, labels, 10, workers))
+    return labels
+
+
+def modularity(graph: Graph, labels: Ints, resolution: float, workers: Workers) -> float:
+    """Return Σ over communities of (share of weight inside) - resolution · (share of strength)²."""
+    coarse = coarsen(graph, labels, int(labels.max()) + 1, workers)
+    masses = strengths(coarse, workers)
+    inside = coarse.weights[coarse.indices == np.repeat(np.arange(coarse.n_nodes), np.diff(coarse.indptr))]
+    total = masses.sum() or 1.0
+    return float(inside.sum(dtype=np.float64) / total - resolution * np.square(masses / total).sum())

@@ -1,0 +1,197 @@
+"""Symmetric weighted graphs: made from kNN lists, coarsened, and renumbered."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .grouping import group_by, inverse
+from .parallel import Workers, kernel
+
+Floats = NDArray[np.float32]
+Ints = NDArray[np.int32]
+
+
+class Graph(NamedTuple):
+    """Compressed rows. Positions are 64-bit, since a large graph has more than 2³¹ links."""
+
+    indptr: NDArray[np.int64]
+    indices: Ints
+    weights: Floats
+
+    @property
+    def n_nodes(self) -> int:
+        """The number of rows."""
+        return len(self.indptr) - 1
+
+
+class Union(NamedTuple):
+    """The union of the kNN links. Row ``i`` lists its own k neighbours, then the cells whose link it does not return."""
+
+    indptr: NDArray[np.int64]
+    indices: Ints
+    slots: NDArray[np.int16]  # the place of each link in the kNN list that it came from
+    returned: NDArray[np.int16]  # cells x k: the place of the cell in its neighbour's list, or -1
+
+
+@kernel
+def _find_returns(start: int, stop: int, neighbors: Ints, returned: NDArray[np.int16]) -> None:
+    k = neighbors.shape[1]
+    for cell in range(start, stop):
+        for slot in range(k):
+            other = np.uint64(neighbors[cell, slot])
+            place = np.int32(0)
+            for candidate in range(k):
+                place = np.int32(
+                    place | (np.int32(candidate + 1) if neighbors[other, candidate] == np.int32(cell) else np.int32(0))
+                )
+            returned[cell, slot] = place - 1
+
+
+@kernel
+def _count_unreturned(start: int, stop: int, neighbors: Ints, returned: NDArray[np.int16]) -> Ints:
+    counts = np.zeros(len(neighbors), np.int32)
+    for cell in range(start, stop):
+        for slot in range(neighbors.shape[1]):
+            counts[neighbors[cell, slot]] += returned[cell, slot] < 0
+    return counts
+
+
+@kernel
+def _fill_union(start: int, stop: int, neighbors: Ints, next_free: NDArray[np.int64], union: Union) -> None:
+    for cell in range(start, stop):
+        for slot in range(neighbors.shape[1]):
+            other, own = neighbors[cell, slot], union.indptr[cell] + slot
+            # A returned link is simply written to its own place twice, which beats an unpredictable branch.
+            unreturned = union.returned[cell, slot] < 0
+            place = next_free[other] if unreturned else own
+            next_free[other] += unreturned
+            union.indices[place], union.slots[place] = cell, slot
+            union.indices[own], union.slots[own] = other, slot
+
+
+def unite(neighbors: Ints, workers: Workers) -> Union:
+    """Link two cells when either has the other as a neighbour."""
+    n_cells, k = neighbors.shape
+    returned = np.empty(neighbors.shape, np.int16)
+    workers.over(_find_returns, n_cells, neighbors, returned)
+    # Each share of the cells gets its own stretch of every row. Rows end up the same for any number of shares.
+    step = -(-n_cells // min(workers.n_threads, 8))
+    counts = np.array(workers.over(_count_unreturned, n_cells, neighbors, returned, step=step))
+    indptr = np.concatenate([[0], np.cumsum(counts.sum(axis=0) + k)])
+    union = Union(indptr, np.empty(indptr[-1], np.int32), np.empty(indptr[-1], np.int16), returned)
+    next_free = indptr[:-1] + k + np.cumsum(counts, axis=0) - counts
+    workers.over(
+        lambda start, stop: _fill_union(start, stop, neighbors, next_free[start // step], union), n_cells, step=step
+    )
+    return union
+
+
+@kernel
+def _spread(start: int, stop: int, union: Union, per_neighbor: Floats, weights: Floats) -> None:
+    k = per_neighbor.shape[1]
+    for cell in range(start, stop):
+        first = union.indptr[cell]
+        for slot in range(k):
+            weights[first + slot] = per_neighbor[cell, slot]
+        for link in range(first + k, union.indptr[cell + 1]):
+            weights[link] = per_neighbor[union.indices[link], union.slots[link]]
+
+
+def weigh(union: Union, per_neighbor: Floats, workers: Workers) -> Graph:
+    """Give the union the weights in a cells x k table, in which mutual neighbours must agree."""
+    weights = np.empty(len(union.indices), np.float32)
+    workers.over(_spread, len(per_neighbor), union, per_neighbor, weights)
+    return Graph(union.indptr, union.indices, weights)
+
+
+@kernel
+def _row_sums(start: int, stop: int, graph: Graph) -> NDArray[np.float64]:
+    sums = np.zeros(stop - start)
+    for node in range(start, stop):
+        total = 0.0
+        for link in range(graph.indptr[node], graph.indptr[node + 1]):
+            total += graph.weights[link]
+        sums[node - start] = total
+    return sums
+
+
+def strengths(graph: Graph, workers: Workers) -> NDArray[np.float64]:
+    """Return each node's total weight."""
+    return np.concatenate(workers.over(_row_sums, graph.n_nodes, graph))
+
+
+@kernel
+def _coarse_rows(
+    start: int, stop: int, graph: Graph, groups: Ints, members: Ints, starts: NDArray[np.int64]
+) -> tuple[Ints, Ints, Floats]:
+    capacity = 1
+    for node in members[starts[start] : starts[stop]]:
+        capacity += graph.indptr[node + 1] - graph.indptr[node]
+    lengths, indices, weights = (
+        np.empty(stop - start, np.int32),
+        np.empty(capacity, np.int32),
+        np.empty(capacity, np.float32),
+    )
+    sums = np.zeros(len(starts) - 1)
+    filled = 0
+    for group in range(start, stop):
+        first = filled
+        for node in members[starts[group] : starts[group + 1]]:
+            for link in range(graph.indptr[node], graph.indptr[node + 1]):
+                other = np.uint32(groups[np.uint32(graph.indices[link])])
+                indices[filled] = other
+                filled += (sums[other] == 0) & (graph.weights[link] > 0)
+                sums[other] += graph.weights[link]
+        for link in range(first, filled):
+            weights[link], sums[indices[link]] = sums[indices[link]], 0
+        lengths[group - start] = filled - first
+    return lengths, indices[:filled].copy(), weights[:filled].copy()
+
+
+def coarsen(graph: Graph, groups: Ints, n_groups: int, workers: Workers) -> Graph:
+    """Make each group one node. Its inner links, counted from both ends, become its link to itself."""
+    parts = workers.over(_coarse_rows, n_groups, graph, groups, *group_by(groups, n_groups), step=n_groups // 32 + 1)
+    lengths, indices, weights = (np.concatenate(part) for part in zip(*parts, strict=True))
+    return Graph(np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)]), indices, weights)
+
+
+@kernel
+def _count_kept(start: int, stop: int, graph: Graph, names: Ints, floor: float, lengths: NDArray[np.int64]) -> None:
+    for node in range(start, stop):
+        kept = 0
+        for link in range(graph.indptr[node], graph.indptr[node + 1]):
+            kept += graph.weights[np.uint64(link)] > np.float32(floor)
+        lengths[names[node] + 1] = kept
+
+
+@kernel
+def _copy_renamed(start: int, stop: int, graph: Graph, names: Ints, floor: float, renamed: Graph) -> None:
+    for node in range(start, stop):
+        place = renamed.indptr[names[node]]
+        for link in range(graph.indptr[node], graph.indptr[node + 1]):
+            if graph.weights[link] > np.float32(floor):
+                renamed.indices[place], renamed.weights[place] = names[graph.indices[link]], graph.weights[link]
+                place += 1
+
+
+def rename(graph: Graph, names: Ints, workers: Workers, *, keep_zeros: bool = False) -> Graph:
+    """Give node ``i`` the number ``names[i]``, and drop the links of weight 0."""
+    floor = -1.0 if keep_zeros else 0.0
+    indptr = np.zeros(graph.n_nodes + 1, np.int64)
+    workers.over(_count_kept, graph.n_nodes, graph, names, floor, indptr)
+    np.cumsum(indptr, out=indptr)
+    renamed = Graph(indptr, np.empty(indptr[-1], np.int32), np.empty(indptr[-1], np.float32))
+    workers.over(_copy_renamed, graph.n_nodes, graph, names, floor, renamed)
+    return renamed
+
+
+def directed(indices: Ints, distances: Floats) -> Graph:
+    """View kNN lists as a graph."""
+    return Graph(np.arange(0, indices.size + 1, indices.shape[1], dtype=np.int64), indices.ravel(), distances.ravel())
+
+
+def reorder_lists(indices: Ints, distances: Floats, order: Ints, workers: Workers) -> tuple[Ints, Floats]:
+    """Renumber kNN lists so that cell ``i`` is the one that was ``order[i]``."""
+    renamed = rename(directed(indices, distances), inverse(order), workers, keep_zeros=True)
+    return renamed.indices.reshape(indices.shape), renamed.weights.reshape(indices.shape)

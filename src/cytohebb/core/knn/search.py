@@ -1,0 +1,169 @@
+"""The k nearest neighbours, by scanning the tiles around each point, nearest tile first.
+
+A point q whose k-th neighbour so far is at distance r scans the tile with centre c
+
+- in an exact search, if |q - c| - (the tile's radius) < r;
+- otherwise, if |q - c|² - ½|q - its own tile's centre|² - ½(the tile's mean square radius) < reach · r².
+
+The left side estimates the squared distance to the tile's nearer points. Points in sparse regions have a large r and
+look further, so rare populations keep their recall. ``reach`` is measured on the data, in `calibrate`.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..grouping import group_by
+from ..parallel import Workers, inline, kernel
+from ..simd import LANES, bits, load, lowest_bit, shift_in, splat, store, where
+from .blocks import Floats, four_to_block, one_to_block, packed
+from .tiles import Tiles
+
+EXACT = np.inf
+_RECALL = 0.993
+_CALIBRATION_TILES = 160
+# An approximate search ends after this many tiles in a row that no point of the home tile wanted.
+_PATIENCE = 64
+_ROUNDING = 1.0001
+
+
+@inline
+def _insert(squares: Floats, found: NDArray[np.int32], query: int, square: float, point: int) -> None:
+    """Put a point into a query's sorted list, without a branch. A point that is too far changes nothing."""
+    width = squares.shape[1]
+    new_square, new_point = splat(square), splat(point)
+    last_squares, last_points = splat(-1.0), new_point
+    for position in range(query * width, (query + 1) * width, LANES):
+        old_squares, old_points = load(squares, position), load(found, position)
+        below_squares, below_points = shift_in(last_squares, old_squares), shift_in(last_points, old_points)
+        stays, shifts = old_squares <= new_square, new_square < below_squares
+        store(squares, position, where(stays, old_squares, where(shifts, below_squares, new_square)))
+        store(found, position, where(stays, old_points, where(shifts, below_points, new_point)))
+        last_squares, last_points = old_squares, old_points
+
+
+@kernel
+def _tiles_by_distance(tiles: Tiles, centre_blocks: Floats, home: int) -> NDArray[np.int32]:
+    squares = np.empty(len(centre_blocks) * LANES, np.float32)
+    for block in range(len(centre_blocks)):
+        store(squares, block * LANES, one_to_block(tiles.centres, home, centre_blocks, block))
+    # The leading 12 bits of a float sort it to within 6%, which is all that the scanning order needs.
+    patterns = squares.view(np.int32)
+    keys = np.empty(len(tiles.centres), np.int32)
+    for tile in range(len(keys)):
+        keys[tile] = patterns[tile] >> 19
+    return group_by(keys, np.int64(1 << 12))[0]
+
+
+@kernel
+def _search_tile(tiles: Tiles, centre_blocks: Floats, home: int, n_queries: int, k: int, reach: float) -> Any:
+    """Return the squared distances and numbers of the k + 1 points nearest to the first points of a tile."""
+    queries = tiles.points[tiles.starts[home] : tiles.starts[home] + n_queries]
+    blocks, first_block, n_blocks = tiles.blocks, tiles.block_starts[home], -(-n_queries // LANES)
+    squares = np.full((n_queries, (k // LANES + 1) * LANES), np.inf, np.float32)
+    found = np.zeros(squares.shape, np.int32)
+    # Spare lanes get the bound 0, which nothing beats. So do points with k duplicates, which ends their search.
+    bounds = np.zeros(n_blocks * LANES, np.float32)
+    to_home = np.empty(n_blocks * LANES, np.float32)
+    for query in range(n_queries):
+        bounds[query] = np.inf
+    for block in range(n_blocks):
+        store(to_home, block * LANES, one_to_block(tiles.centres, home, blocks, first_block + block))
+    wanting = np.empty(n_queries + 3, np.int64)
+    scratch = np.empty(4 * LANES, np.float32)
+
+    unwanted = 0
+    for tile in _tiles_by_distance(tiles, centre_blocks, home):
+        n_wanting = 0
+        for block in range(n_blocks):
+            to_centre = one_to_block(tiles.centres, tile, blocks, first_block + block)
+            bound = load(bounds, block * LANES)
+            if reach == EXACT:
+                # |q - c|² < (r + R)², rearranged to need no square root
+                radius = tiles.radii[tile] * _ROUNDING
+                excess = to_centre - bound * _ROUNDING - radius * radius
+                wants = bits(excess <= 0.0) | bits(excess * (excess / bound) <= 4 * radius * radius)
+            else:
+                estimate = to_centre - (load(to_home, block * LANES) + tiles.mean_square_radii[tile]) * 0.5
+                wants = bits(estimate < bound * reach)
+            wants &= bits(splat(0.0) < bound)
+            while wants:
+                wanting[n_wanting] = block * LANES + lowest_bit(wants)
+                n_wanting += 1
+                wants &= wants - 1
+        unwanted = 0 if n_wanting else unwanted + 1
+        if unwanted > _PATIENCE and reach != EXACT:
+            break
+
+        for first in range(0, n_wanting, 4):
+            last = n_wanting - 1
+            a, b = wanting[first], wanting[min(first + 1, last)]
+            c, d = wanting[min(first + 2, last)], wanting[min(first + 3, last)]
+            real = -1 if first + 3 <= last else (1 << (n_wanting - first) * LANES) - 1
+            for block in range(tiles.block_starts[tile], tiles.block_starts[tile + 1]):
+                to_a, to_b, to_c, to_d = four_to_block(queries, a, b, c, d, blocks, block)
+                closer = bits(to_a < bounds[a]) | bits(to_b < bounds[b]) << LANES
+                closer |= bits(to_c < bounds[c]) << 2 * LANES | bits(to_d < bounds[d]) << 3 * LANES
+                closer &= real
+                if not closer:
+                    continue
+                store(scratch, 0, to_a)
+                store(scratch, LANES, to_b)
+                store(scratch, 2 * LANES, to_c)
+                store(scratch, 3 * LANES, to_d)
+                first_point = tiles.starts[tile] + (block - tiles.block_starts[tile]) * LANES
+                while closer:
+                    bit = lowest_bit(closer)
+                    closer &= closer - 1
+                    _insert(squares, found, wanting[first + bit // LANES], scratch[bit], first_point + bit % LANES)
+                bounds[a], bounds[b], bounds[c], bounds[d] = squares[a, k], squares[b, k], squares[c, k], squares[d, k]
+    return squares, found
+
+
+@kernel
+def _search_tiles(
+    start: int, stop: int, tiles: Tiles, centre_blocks: Floats, reach: float, indices: NDArray[np.int32], out: Floats
+) -> None:
+    k = indices.shape[1]
+    for home in range(start, stop):
+        first, n_queries = tiles.starts[home], tiles.starts[home + 1] - tiles.starts[home]
+        squares, found = _search_tile(tiles, centre_blocks, home, n_queries, k, reach)
+        for query in range(n_queries):
+            # Among duplicates a point need not be the first in its own list, or in it at all.
+            past_self = 0
+            for slot in range(k):
+                past_self |= found[query, slot] == first + query
+                indices[first + query, slot] = found[query, slot + past_self]
+                out[first + query, slot] = np.sqrt(squares[query, slot + past_self])
+
+
+def calibrate(tiles: Tiles, k: int, workers: Workers) -> float:
+    """Return the reach that finds 99.3% of the true neighbours of a sample of points."""
+    centre_blocks = packed(tiles.centres)
+    spread_out = np.linspace(0, len(tiles.points) - 1, _CALIBRATION_TILES)
+    homes = np.searchsorted(tiles.starts, spread_out, side="right") - 1
+    counts = np.minimum(np.diff(tiles.starts)[homes], 4)
+    results = workers.map(
+        lambda i: _search_tile(tiles, centre_blocks, homes[i], counts[i], k, EXACT), range(len(homes))
+    )
+    squares, found = (np.concatenate(part)[:, : k + 1] for part in zip(*results, strict=True))
+    queries = np.concatenate([tiles.points[first:][:n] for first, n in zip(tiles.starts[homes], counts, strict=True)])
+
+    holders = np.searchsorted(tiles.starts, found, side="right") - 1
+    to_home = np.square(queries - tiles.centres[np.repeat(homes, counts)]).sum(axis=1, keepdims=True)
+    to_holder = np.square(queries[:, None] - tiles.centres[holders]).sum(axis=2)
+    estimates = to_holder - (to_home + tiles.mean_square_radii[holders]) / 2
+    distinct = squares[:, k] > 0
+    return (
+        max(1.0, float(np.quantile(estimates[distinct] / squares[distinct, k:], _RECALL))) if distinct.any() else EXACT
+    )
+
+
+def search(tiles: Tiles, k: int, reach: float, workers: Workers) -> tuple[NDArray[np.int32], Floats]:
+    """Return each point's k nearest other points and their distances, nearest first."""
+    indices = np.empty((len(tiles.points), k), np.int32)
+    distances = np.empty(indices.shape, np.float32)
+    arguments = (tiles, packed(tiles.centres), reach, indices, distances)
+    workers.over(_search_tiles, len(tiles.centres), *arguments, step=8, description="Neighbours")
+    return indices, distances

@@ -1,0 +1,124 @@
+"""Cut the data into k-means tiles, and order the points so that near ones are near in memory."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..grouping import group_by, renumber
+from ..parallel import Workers, kernel
+from ..simd import LANES, aligned_zeros, bits, lowest_bit, splat, store
+from .blocks import Floats, one_to_block, pack, packed
+
+TILE_SIZE = 112
+# k-means cannot cut a heap of identical points, so larger tiles are simply sliced.
+LARGEST_TILE = 512
+_ITERATIONS = 4
+
+
+class Tiles(NamedTuple):
+    """Points in tile order. Tile ``t`` holds ``points[starts[t]:starts[t + 1]]``."""
+
+    points: Floats
+    starts: NDArray[np.int64]
+    blocks: Floats
+    block_starts: NDArray[np.int64]
+    centres: Floats
+    mean_square_radii: Floats
+    radii: Floats
+
+
+@kernel
+def _assign(start: int, stop: int, points: Floats, centre_blocks: Floats, nearest: NDArray[np.int32]) -> None:
+    distances = np.empty(LANES, np.float32)
+    for point in range(start, stop):
+        best = np.float32(np.inf)
+        for block in range(len(centre_blocks)):
+            to_block = one_to_block(points, point, centre_blocks, block)
+            closer = bits(to_block < splat(best))
+            store(distances, 0, to_block)
+            while closer:
+                lane = lowest_bit(closer)
+                closer &= closer - 1
+                nearest[point] = block * LANES + lane if distances[lane] < best else nearest[point]
+                best = min(best, distances[lane])
+
+
+@kernel
+def _kmeans(points: Floats, n_centres: int) -> tuple[Floats, NDArray[np.int32]]:
+    """Run a few Lloyd iterations from the first points, which must come in random order."""
+    centres = points[:n_centres].copy()
+    nearest = np.zeros(len(points), np.int32)
+    for iteration in range(_ITERATIONS):
+        _assign(np.int64(0), len(points), points, packed(centres), nearest)
+        if iteration < _ITERATIONS - 1:
+            counts = np.zeros(n_centres, np.float32)
+            for point in range(len(points)):
+                centre = nearest[point]
+                counts[centre] += 1
+                share = np.float32(1) / counts[centre]
+                for marker in range(points.shape[1]):
+                    centres[centre, marker] += share * (points[point, marker] - centres[centre, marker])
+    return centres, nearest
+
+
+@kernel
+def _describe(start: int, stop: int, values: Floats, order: NDArray[np.int32], tiles: Tiles) -> None:
+    """Fill in the points, blocks, centres and radii of a run of tiles."""
+    for tile in range(start, stop):
+        first = tiles.starts[tile]
+        points, centre = tiles.points[first : tiles.starts[tile + 1]], tiles.centres[tile]
+        for point in range(len(points)):
+            share = np.float32(1 / (point + 1))
+            for marker in range(len(centre)):
+                points[point, marker] = values[order[first + point], marker]
+                centre[marker] += share * (points[point, marker] - centre[marker])
+        pack(points, tiles.blocks, tiles.block_starts[tile])
+        for point in range(len(points)):
+            square = np.float32(0)
+            for marker in range(len(centre)):
+                gap = points[point, marker] - centre[marker]
+                square += gap * gap
+            tiles.mean_square_radii[tile] += square / len(points)
+            tiles.radii[tile] = max(tiles.radii[tile], np.sqrt(square))
+
+
+def tile_order(values: Floats, seed: int, workers: Workers) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
+    """Return the rows in tile order, and where each tile starts.
+
+    k-means runs on two levels, regions and then tiles, so the cost grows as n^1.5 and not as n².
+    """
+    shuffled = np.random.default_rng(seed).permutation(len(values)).astype(np.int32)
+    n_regions = max(1, int(np.sqrt(len(values) / TILE_SIZE) / 2))
+    region_centres, _ = _kmeans(values[shuffled[: 128 * n_regions]], n_regions)
+    region = np.zeros(len(values), np.int32)
+    workers.over(_assign, len(values), values, packed(region_centres), region)
+    region, n_regions = renumber(region)
+    by_region, region_starts = group_by(region[shuffled], n_regions)
+
+    def cut(number: int) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
+        rows = shuffled[by_region[region_starts[number] : region_starts[number + 1]]]
+        centres, tile = _kmeans(values.take(rows, axis=0), -(-len(rows) // TILE_SIZE))
+        by_tile, starts = group_by(tile, len(centres))
+        sliced = [np.arange(*starts[tile : tile + 2], LARGEST_TILE) for tile in range(len(centres))]
+        return rows[by_tile], region_starts[number] + np.concatenate(sliced)
+
+    orders, starts = zip(*workers.map(cut, range(n_regions)), strict=True)
+    return np.concatenate(orders), np.concatenate([*starts, [len(values)]])
+
+
+def make_tiles(values: Floats, order: NDArray[np.int32], starts: NDArray[np.int64], workers: Workers) -> Tiles:
+    """Lay the points out for searching."""
+    n_tiles, n_markers = len(starts) - 1, values.shape[1]
+    block_starts = np.concatenate([[0], np.cumsum(-(-np.diff(starts) // LANES))])
+    tiles = Tiles(
+        points=np.empty_like(values),
+        starts=starts,
+        blocks=aligned_zeros(block_starts[-1], n_markers, LANES),
+        block_starts=block_starts,
+        centres=np.zeros((n_tiles, n_markers), np.float32),
+        mean_square_radii=np.zeros(n_tiles, np.float32),
+        radii=np.zeros(n_tiles, np.float32),
+    )
+    workers.over(_describe, n_tiles, values, order, tiles, step=64)
+    return tiles

@@ -1,0 +1,61 @@
+"""How kernels are compiled and spread over threads.
+
+Kernels are serial functions that release the GIL and work on a range of items. A plain thread pool hands out the
+ranges. They never depend on the number of threads, so neither do the results. Unlike ``prange`` this compiles
+quickly, balances uneven work, and lets Ctrl-C and progress bars in between ranges.
+"""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Self
+
+import numba
+
+Progress = Callable[..., Iterable[Any]]
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function with numba, and keep the machine code on disk."""
+    compile_with = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    try:
+        return numba.njit(cache=True, **compile_with)(function)
+    except RuntimeError:  # neither the install nor the user's cache folder is writable
+        return numba.njit(**compile_with)(function)
+
+
+def inline(function: Callable[..., Any]) -> Any:
+    """Compile a helper that only kernels call."""
+    return numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True)(function)
+
+
+class Workers:
+    """A pool of threads, to be used as a context manager."""
+
+    def __init__(self, n_threads: int = 1, progress: Progress | None = None) -> None:
+        self.n_threads = n_threads
+        self._progress = progress
+        self._pool = ThreadPoolExecutor(n_threads)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._pool.shutdown(cancel_futures=True)
+
+    def track(self, steps: Iterable[Any], description: str, total: int | None = None) -> Iterable[Any]:
+        """Iterate, showing progress if that was asked for."""
+        return self._progress(steps, description, total=total) if self._progress else steps
+
+    def map(self, function: Callable[[Any], Any], items: Iterable[Any], description: str = "") -> list[Any]:
+        """Apply a function to each item, and return the results in order."""
+        items = list(items)
+        apply = self._pool.map if self.n_threads > 1 and len(items) > 1 else map
+        results = apply(function, items)
+        return list(self.track(results, description, len(items)) if description else results)
+
+    def over(
+        self, function: Callable[..., Any], n_items: int, *arguments: Any, step: int = 8192, description: str = ""
+    ) -> list[Any]:
+        """Call ``function(start, stop, *arguments)`` on each run of ``step`` items."""
+        starts = range(0, n_items, step)
+        return self.map(lambda start: function(start, min(start + step, n_items), *arguments), starts, description)

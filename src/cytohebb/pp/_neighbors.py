@@ -1,0 +1,66 @@
+from collections.abc import Sequence
+
+from anndata import AnnData
+
+from .._common.arguments import check_seed
+from .._common.compute import computing
+from .._common.docs import with_shared_text
+from .._common.labels import check_key_added
+from .._common.matrix import choose_matrix
+from .._common.neighbors import DEFAULT_K, DEFAULT_KEY, build_graph
+
+
+@with_shared_text
+def neighbors(
+    adata: AnnData,
+    *,
+    k: int = DEFAULT_K,
+    markers: str | Sequence[str] | None = None,
+    layer: str | None = None,
+    use_rep: str | None = None,
+    metric: str = "euclidean",
+    exact: bool = False,
+    key_added: str | None = None,
+    random_state: int = 0,
+    n_jobs: int | None = None,
+    copy: bool = False,
+) -> AnnData | None:
+    """Find each cell's nearest neighbours, for our tools and for scanpy's.
+
+    Time and memory grow about linearly with cells x k. An exact search grows with the square of the largest
+    population.
+
+    Parameters
+    ----------
+    adata
+        Cells x channels, transformed.
+    k
+        Neighbours per cell, not counting the cell: ``k=30`` is scanpy's ``n_neighbors=31``. At most 2,000.
+    {matrix}
+    metric
+        "euclidean" and "cosine" are fast. Any other metric goes through :func:`scanpy.pp.neighbors`.
+    exact
+        Find every true neighbour, and not about 99% of them. Up to 20,000 cells the search is always exact.
+    key_added
+        Store the graph in ``uns[key_added]``, with this prefix on its two matrices.
+    {run}
+
+    Returns
+    -------
+    The copy if ``copy=True``. Writes ``obsp["distances"]`` (directed), ``obsp["connectivities"]`` (symmetric, UMAP's
+    weights) and ``uns["neighbors"]``, whose ``params`` list the markers used.
+
+    Examples
+    --------
+    >>> import cytohebb as ch
+    >>> adata = ch.datasets.rings()
+    >>> ch.pp.neighbors(adata, k=20)
+    """
+    key = DEFAULT_KEY if key_added is None else key_added
+    check_key_added(key)
+    matrix = choose_matrix(adata, markers, layer, use_rep)
+    with computing(n_jobs) as workers:
+        graph = build_graph(matrix, k, metric, exact, check_seed(random_state), workers)
+        adata = adata.to_memory(copy=True) if copy else adata
+        graph.store(adata, key, workers)
+    return adata if copy else None

@@ -1,0 +1,100 @@
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+from anndata import AnnData
+
+from .._common import log
+from .._common.arguments import check_choice, check_positive, check_seed, check_whole
+from .._common.compute import computing
+from .._common.docs import with_shared_text
+from .._common.labels import check_key_added, write_labels
+from .._common.neighbors import find_graph
+from ..core.communities import communities, modularity, plain_communities
+from ..core.jaccard import jaccard_graph
+
+
+@with_shared_text
+def phenograph(
+    adata: AnnData,
+    *,
+    k: int | None = None,
+    markers: str | Sequence[str] | None = None,
+    layer: str | None = None,
+    use_rep: str | None = None,
+    neighbors_key: str | None = None,
+    resolution: float = 1.0,
+    algorithm: Literal["leiden", "louvain"] = "leiden",
+    prune: bool = False,
+    min_cluster_size: int = 10,
+    coarsen: bool = True,
+    key_added: str = "phenograph",
+    random_state: int = 0,
+    n_jobs: int | None = None,
+    copy: bool = False,
+) -> AnnData | None:
+    """Cluster cells by PhenoGraph: communities in a graph weighted by shared neighbours (Levine et al. 2015).
+
+    Time grows with cells x k², memory with cells x k.
+
+    Parameters
+    ----------
+    adata
+        Cells x channels, transformed.
+    {graph}
+    resolution
+        Higher values give more, smaller clusters.
+    algorithm
+        How communities are found.
+    prune
+        Keep only the links between mutual neighbours, and multiply their two weights in place of averaging them.
+    min_cluster_size
+        Clusters of this many cells or fewer become "unassigned".
+    coarsen
+        Gather cells into small groups before igraph clusters them, and move single cells afterwards. If False, the
+        whole graph goes to leidenalg, run to convergence, or to igraph's Louvain, which takes many times longer.
+    key_added
+        Where to store the result.
+    {run}
+
+    Returns
+    -------
+    The copy if ``copy=True``. Writes ``obs[key_added]``, the Jaccard weights to
+    ``obsp[f"{key_added}_connectivities"]``, and the parameters and the weighted modularity to ``uns[key_added]``.
+
+    Examples
+    --------
+    >>> import cytohebb as ch
+    >>> adata = ch.datasets.shapes()
+    >>> ch.tl.phenograph(adata, resolution=0.5)
+    """
+    check_key_added(key_added)
+    check_choice("algorithm", algorithm, ("leiden", "louvain"))
+    resolution, seed = check_positive("resolution", resolution), check_seed(random_state)
+    min_cluster_size = check_whole("min_cluster_size", min_cluster_size, 0)
+    with computing(n_jobs) as workers:
+        graph, graph_key = find_graph(
+            adata,
+            k=k,
+            markers=markers,
+            layer=layer,
+            use_rep=use_rep,
+            neighbors_key=neighbors_key,
+            seed=seed,
+            workers=workers,
+        )
+        weights = jaccard_graph(graph.neighbors.indices, graph.union, prune=bool(prune), workers=workers)
+        groups = (communities if coarsen else plain_communities)(weights, algorithm, resolution, seed, workers)
+        quality = modularity(weights, groups, resolution, workers)
+        groups[np.bincount(groups)[groups] <= min_cluster_size] = -1
+
+        adata = adata.to_memory(copy=True) if copy else adata
+        adata.obsp[f"{key_added}_connectivities"] = graph.to_sparse(weights, workers)
+        if graph_key:
+            graph.store(adata, graph_key, workers, automatic=True)
+    params = {"resolution": resolution, "algorithm": algorithm, "prune": prune, "coarsen": coarsen}
+    params |= {"min_cluster_size": min_cluster_size, "random_state": seed}
+    write_labels(adata, key_added, graph.by_row(groups), graph.tool_params | params)
+    adata.uns[key_added]["modularity"] = quality
+    log.info(f"PhenoGraph found {len(np.unique(groups[groups >= 0]))} clusters, with modularity {quality:.3f}")
+    return adata if copy else None
