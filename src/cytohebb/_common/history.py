@@ -19,7 +19,8 @@ RAW = "raw"
 PROBES = "probes"
 STEPS = "preprocessing"
 UNTRANSFORMED = "none"
-DECLARED_READY = "external"
+DECLARED_READY = "ready as read"
+CHANGED_ELSEWHERE = "changed elsewhere"
 
 _N_PROBES = 1024
 _MIN_PROBES_PER_FILE = 32
@@ -92,17 +93,42 @@ def recorded_transforms(adata: AnnData) -> NDArray[np.object_]:
     return adata.var["transform"].astype(object).to_numpy(na_value="", copy=True)
 
 
+def is_as_read(adata: AnnData) -> bool:
+    """Tell whether ``X`` is, for all we know, what was read."""
+    changed = inspect_values(adata)[1] & (recorded_transforms(adata) != DECLARED_READY)
+    return not (changed.any() or np.any(adata.var.get("compensated", False)))
+
+
 def values_as_read(adata: AnnData) -> Any:
     """Return the values from before any preprocessing, which gates and FCS export work from."""
     if RAW in adata.layers:
         return adata.layers[RAW]
-    changed = inspect_values(adata)[1] & (recorded_transforms(adata) != DECLARED_READY)
-    if changed.any() or np.any(adata.var.get("compensated", False)):
+    if not is_as_read(adata):
         raise ValueError(
             f"adata.X has changed since it was read, and adata.layers[{RAW!r}] does not hold the original values. "
-            f"Read the files again, and keep them: use keep_raw=True, or copy X to that layer before changing it."
+            "Read the files again and keep them: use keep_raw=True, or copy X to that layer before changing it."
         )
     return adata.X
+
+
+def declare_ready(adata: AnnData) -> None:
+    """Stop treating any channel as untransformed."""
+    transforms = recorded_transforms(adata)
+    untouched = np.isin(transforms, ("", UNTRANSFORMED))
+    transforms[untouched] = np.where(inspect_values(adata)[1], CHANGED_ELSEWHERE, DECLARED_READY)[untouched]
+    adata.var["transform"] = transforms.tolist()
+    adata.layers.pop(PROBES, None)
+
+
+def forget_undone_steps(adata: AnnData) -> None:
+    """Start the record afresh if the user has copied the raw values back into ``X``."""
+    as_read, not_as_read = compare_with_raw(adata, adata.X)
+    if as_read.any() and not not_as_read.any():
+        adata.uns.pop(STEPS, None)
+        if PROBES in adata.layers:
+            start_record(adata)
+        else:
+            adata.var["compensated"], adata.var["transform"] = False, ""
 
 
 def record_step(adata: AnnData, step: str) -> None:

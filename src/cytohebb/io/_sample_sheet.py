@@ -1,0 +1,128 @@
+"""Joining a sample sheet to the files that were read."""
+
+import difflib
+import unicodedata
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from .._common import log
+from .._common.channels import simplify
+from ._delimited import MISSING, read_cells
+from ._keywords import naming
+from ._metadata import storable_frame
+from ._paths import PathLike, base_name, without_suffix
+
+_FILE_HEADINGS = ("file", "filename", "files", "fcs", "fcsfile", "fcsfilename", "path", "filepath")
+_SAMPLE_HEADINGS = ("sample", "samplename", "sampleid")
+
+
+def join_sample_sheet(files: pd.DataFrame, sheet: pd.DataFrame | PathLike, *, by: str, every_row: bool) -> pd.DataFrame:
+    """Add the sheet's columns to ``files``, whose column ``by`` holds the names that the sheet lists.
+
+    With ``every_row``, a row that fits no file is an error. Otherwise the user has picked some files of a study.
+    """
+    names = list(files[by].unique())
+    if isinstance(sheet, pd.DataFrame):
+        title = "the sample sheet"
+        indexed_by_name = not pd.api.types.is_numeric_dtype(sheet.index) and sheet.index.name not in sheet.columns
+        table = sheet.reset_index() if indexed_by_name else sheet
+        table = table.set_axis(pd.RangeIndex(1, len(table) + 1)).dropna(how="all")
+    else:
+        title = f"the sample sheet {sheet}"
+        with naming(Path(sheet)):
+            table = _below_header(read_cells(Path(sheet).expanduser()), names)
+    if table.empty:
+        raise ValueError(f"There are no rows in {title}. It needs a header and a row for each of {names}.")
+    if table.columns.has_duplicates:
+        raise ValueError(f"Two columns of {title} are named {table.columns[table.columns.duplicated()][0]!r}.")
+    table = storable_frame(table)
+    key = _key_column(table, names)
+    row_of = _match_rows(table[key], names, title, every_row)
+    joined = table.loc[[row_of[name] for name in files[by]]].drop(columns=key).reset_index(drop=True)
+    joined = joined.rename(columns=lambda name: "sample" if name.casefold() == "sample" else name)
+    if taken := [name for name in joined.columns if name != "sample" and name in (*files.columns, "event")]:
+        raise ValueError(f"The column {taken[0]!r} of {title} would replace obs[{taken[0]!r}]. Rename it.")
+    if not isinstance(sheet, pd.DataFrame):
+        joined = joined.apply(lambda column: column.mask(column == "") if column.name == "sample" else _typed(column))
+    if "sample" in joined:
+        joined["sample"] = joined["sample"].astype(object).where(joined["sample"].notna(), files["sample"]).map(str)
+    return files.assign(**{str(name): column for name, column in joined.items()})
+
+
+def _comparable(name: object) -> str:
+    """Reduce a name as typed into a sheet to what identifies the file."""
+    # macOS stores accents in file names as separate characters.
+    text = unicodedata.normalize("NFKC", str(name)).strip().replace("\\", "/")
+    return without_suffix(text).casefold()
+
+
+def _below_header(cells: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    """Drop titles, empty rows and empty columns, and name the columns."""
+    filled = cells != ""
+    cells = cells.loc[filled.any(axis=1), filled.any(axis=0)]
+    if cells.empty:
+        return cells
+    headed = cells.map(simplify).isin(_FILE_HEADINGS).any(axis=1)
+    widths = (cells != "").sum(axis=1)
+    header = headed.idxmax() if headed.any() else (widths >= min(2, widths.max())).idxmax()
+    if cells.loc[header].map(_comparable).isin([_comparable(name) for name in names]).any():
+        raise ValueError(f"row {header} names a file where the header should be. Add one, such as 'file,condition'.")
+    headings = [heading or f"column {number}" for number, heading in enumerate(cells.loc[header], start=1)]
+    return cells[cells.index > header].set_axis(headings, axis="columns")
+
+
+def _key_column(table: pd.DataFrame, names: Sequence[str]) -> str:
+    """Return the column that names the most files, and of those the one whose heading says so."""
+    wanted = {base_name(_comparable(name)) for name in names}
+
+    def fitness(column: str) -> tuple[bool, int, bool]:
+        listed = {base_name(_comparable(name)) for name in table[column]}
+        return simplify(column) in _FILE_HEADINGS, len(wanted & listed), simplify(column) in _SAMPLE_HEADINGS
+
+    return max(table.columns, key=fitness)
+
+
+def _match_rows(listed: pd.Series, names: Sequence[str], title: str, every_row: bool) -> dict[str, int]:
+    rows_by_ending: dict[str, list[int]] = {}
+    for row, entry in zip(listed.index, listed, strict=True):
+        parts = _comparable(entry).split("/")
+        for start in range(len(parts)):
+            rows_by_ending.setdefault("/".join(parts[start:]), []).append(row)
+    row_of: dict[str, int] = {}
+    for name in names:
+        rows = rows_by_ending.get(_comparable(name), [])
+        if len(rows) > 1:
+            rows = [row for row in rows if str(listed[row]).strip() == name] or rows
+        if len(rows) > 1:
+            raise ValueError(f"{name} is listed in rows {rows} of {title}. Keep one of them.")
+        if rows:
+            row_of[name] = rows[0]
+    spare = {str(entry): row for row, entry in listed.drop(list(row_of.values())).items()}
+    problems = []
+    for name in (name for name in names if name not in row_of):
+        close = difflib.get_close_matches(name, spare, n=1) if len(problems) < 20 else []
+        problems.append(f"{name} has no row." + (f" Is it row {spare[close[0]]}, {close[0]!r}?" if close else ""))
+    unused = [f"In row {row}, {entry!r} is none of the files." for entry, row in spare.items()]
+    if problems or (unused and every_row):
+        raise ValueError(
+            "\n  ".join([f"The column {listed.name!r} of {title} does not match the files:", *problems, *unused])
+            + "\nCorrect the sheet, or pass a list of the files to read."
+        )
+    if unused:
+        log.warning(f"Not read, though listed in {title}: {list(spare)}.")
+    return row_of
+
+
+def _typed(column: pd.Series) -> pd.Series:
+    """Make numbers of a column if that loses nothing: identifiers such as 007, or 1.1 beside 1.10, stay text."""
+    missing = column.isin(MISSING)
+    given = column[~missing].astype(str)
+    if len(given) and given.str.fullmatch(r"[-+]?(0|[1-9]\d{0,14})([.,]\d+)?").all():
+        # 1,234 could be a thousand times 1.234.
+        unclear = given.str.contains(",").any() and given[given.str.contains(",")].str.contains(r",\d{3}$").all()
+        numbers = pd.to_numeric(given.str.replace(",", "."))
+        if not unclear and numbers.nunique() == given.nunique():
+            return numbers.reindex(column.index)
+    return column.mask(column == "")

@@ -1,0 +1,44 @@
+"""The spillover matrix in a file's keywords."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from .._common.channels import simplify
+
+SPILLOVER_KEYWORDS = ("spillover", "spill")
+
+
+def parse_spillover(keywords: dict[str, str], panel: pd.DataFrame) -> pd.DataFrame | None:
+    """Return the matrix, with rows and columns named as in ``panel``, or None if the file has no complete one.
+
+    A detector that the file lacks keeps the name that the matrix gives it.
+    """
+    for key in SPILLOVER_KEYWORDS:
+        size, *fields = (field.strip() for field in keywords.get(key, "").strip(", \r\n").split(","))
+        if not size.isdecimal() or not (n := int(size)) or len(fields) != n + n * n:
+            continue
+        try:
+            values = np.array(fields[n:], dtype=np.float64).reshape(n, n)
+        except ValueError:
+            continue
+        names = [_name_in_panel(detector, panel) for detector in fields[:n]]
+        return pd.DataFrame(values, index=names, columns=names)
+    return None
+
+
+def format_spillover(matrix: pd.DataFrame, detectors: list[str]) -> str:
+    """Write a matrix as the value of $SPILLOVER."""
+    return ",".join([str(len(detectors)), *detectors, *map(str, matrix.to_numpy().ravel())])
+
+
+def _name_in_panel(detector: str, panel: pd.DataFrame) -> str:
+    for spell in (str, simplify):
+        found = [name for name, channel in panel["channel"].items() if spell(channel) == spell(detector)]
+        if len(found) == 1:
+            return str(found[0])
+    # Some instruments list parameter numbers instead of names.
+    if (number := re.fullmatch(r"(?:\$?P)?(\d+)N?", detector)) and 1 <= int(number[1]) <= len(panel):
+        return str(panel.index[int(number[1]) - 1])
+    return detector

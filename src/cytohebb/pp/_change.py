@@ -1,0 +1,63 @@
+"""What every step that changes the values has to check and to record."""
+
+import numpy as np
+from anndata import AnnData
+from numpy.typing import NDArray
+from scipy import sparse
+
+from .._common import history
+
+
+def refuse_if_transformed(adata: AnnData, columns: NDArray[np.intp], consequence: str) -> None:
+    """Raise if we or anyone else have changed these channels since they were read or compensated."""
+    changed = columns[history.inspect_values(adata)[1][columns]]
+    if not len(changed):
+        return
+    not_ours = {"", history.UNTRANSFORMED, history.DECLARED_READY, history.CHANGED_ELSEWHERE}
+    ours = sorted(set(history.recorded_transforms(adata)[changed]) - not_ours)
+    names = ", ".join(adata.var_names[changed[:5]]) + (f" and {len(changed) - 5} more" if len(changed) > 5 else "")
+    cause = (
+        f"are already transformed by {', '.join(ours)}" if ours else "were already changed elsewhere or marked ready"
+    )
+    restore = (
+        f"set adata.X = adata.layers[{history.RAW!r}].copy()" if history.RAW in adata.layers else "read them again"
+    )
+    raise ValueError(
+        f"The values of {names} {cause}, {consequence}. To start over, {restore}. "
+        "If they are still on a linear scale, pass force=True."
+    )
+
+
+def editable(adata: AnnData, copy: bool) -> AnnData:
+    """Return the object to write to. A view becomes an object of its own, so that its parent stays as it is."""
+    if adata.isbacked:
+        raise ValueError("adata is backed by a file. Load it with adata.to_memory() first.")
+    if copy:
+        return adata.copy()
+    if adata.is_view:
+        adata._init_as_actual(adata.copy())
+    return adata
+
+
+def writable_values(adata: AnnData, keep_raw: bool) -> NDArray[np.float32]:
+    """Make ``X`` a dense float32 array that can be changed in place, after setting the values as read aside."""
+    if adata.X is None:
+        raise ValueError("adata.X is empty. Put the values to preprocess there.")
+    if history.RAW in adata.layers:
+        history.forget_undone_steps(adata)
+    elif keep_raw and history.is_as_read(adata):
+        adata.layers[history.RAW] = adata.X
+    values = adata.X.toarray() if sparse.issparse(adata.X) else np.asarray(adata.X)
+    # anndata 0.13 lists X among the layers, under None.
+    others = [layer for name, layer in adata.layers.items() if name is not None]
+    others += [] if adata.raw is None else [adata.raw.X]
+    shared = any(isinstance(other, np.ndarray) and np.may_share_memory(values, other) for other in others)
+    values = values.astype(np.float32, copy=shared or not values.flags.writeable)
+    adata.X = values
+    return values
+
+
+def finish(adata: AnnData, step: str) -> None:
+    """Record a change of the values or the cells."""
+    history.record_step(adata, step)
+    history.mark_graphs_stale(adata)
