@@ -4,6 +4,7 @@ import difflib
 import re
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -84,19 +85,19 @@ def select_channels(adata: AnnData, markers: str | Sequence[str] | None) -> NDAr
     names = [markers] if isinstance(markers, str) else list(markers)
     if not names:
         raise ValueError("markers is empty. Name at least one, or leave it out for the default markers.")
-    found = [find_channel(adata.var, name) for name in names]
+    found = [find_channel(adata, name) for name in names]
     column, uses = Counter(found).most_common(1)[0]
     if uses > 1:
         raise ValueError(f"The channel {adata.var_names[column]!r} is named {uses} times. Name it once.")
     return np.array(found, dtype=np.intp)
 
 
-def find_channel(var: pd.DataFrame, name: str) -> int:
+def find_channel(adata: AnnData, name: str) -> int:
     """Return the number of the one channel that goes by this name; a closer kind of match hides the looser ones."""
     if not isinstance(name, str):
-        raise ValueError(f"Channels are named by strings, not {name!r}. Choose among {list(var.index)}.")
-    channels, markers = channel_names(var)
-    spellings = list(zip(map(str, var.index), channels, markers, strict=True))
+        raise ValueError(f"Channels are named by strings, not {name!r}. Choose among {list(adata.var_names)}.")
+    channels, markers = channel_names(adata)
+    spellings = list(zip(map(str, adata.var_names), channels, markers, strict=True))
     wanted = simplify(name)
     for matches in (
         lambda names: name == names[0],
@@ -108,20 +109,23 @@ def find_channel(var: pd.DataFrame, name: str) -> int:
         if len(found) == 1:
             return found[0]
         if found:
-            raise ValueError(f"The name {name!r} fits several channels: {list(var.index[found])}. Use one of these.")
+            raise ValueError(
+                f"The name {name!r} fits several channels: {list(adata.var_names[found])}. Use one of these."
+            )
     close = [
         names[0]
         for names in spellings
         if wanted in simplify(names[0]) or difflib.get_close_matches(wanted, [simplify(_antigen(names[0]))], 1, 0.8)
     ]
     hint = f" Did you mean one of {close}?" if close else ""
-    raise KeyError(f"No channel is named {name!r}.{hint} The channels are {list(var.index)}.")
+    raise KeyError(f"No channel is named {name!r}.{hint} The channels are {list(adata.var_names)}.")
 
 
-def channel_names(var: pd.DataFrame) -> tuple[list[str], list[str]]:
+def channel_names(adata: AnnData) -> tuple[list[str], list[str]]:
     """Return the detector names and the marker names; ``var_names`` stand in where ``var`` has neither."""
-    channels = [str(name) for name in var.get("channel", var.index)]
-    return channels, ["" if pd.isna(name) else str(name).strip() for name in var.get("marker", var.index)]
+    var: Any = adata.var
+    channels = [str(name) for name in var.get("channel", adata.var_names)]
+    return channels, ["" if pd.isna(name) else str(name).strip() for name in var.get("marker", adata.var_names)]
 
 
 def simplify(name: str) -> str:
@@ -129,12 +133,17 @@ def simplify(name: str) -> str:
     return re.sub(r"[^\w+]|_", "", name.casefold())
 
 
+def list_some(names: Sequence[str]) -> str:
+    """Name the first few channels of a list, for a message."""
+    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+
+
 def _default_markers(adata: AnnData) -> NDArray[np.bool_]:
     if "is_marker" in adata.var:
         return adata.var["is_marker"].to_numpy(dtype=bool, na_value=True)
     # Other FCS readers set no flag, and anndata.concat drops ours along with the rest of var.
     if "channel" in adata.var or {"file", "event"} <= set(adata.obs.columns):
-        return np.array(_kinds(*channel_names(adata.var))) == "marker"
+        return np.array([kind == "marker" for kind in _kinds(*channel_names(adata))])
     return np.ones(adata.n_vars, dtype=bool)
 
 

@@ -15,6 +15,8 @@ from anndata import AnnData
 from numpy.typing import NDArray
 from scipy import sparse
 
+from .channels import list_some
+
 RAW = "raw"
 PROBES = "probes"
 STEPS = "preprocessing"
@@ -30,16 +32,18 @@ def start_record(adata: AnnData) -> None:
     """Note that ``X`` has just been read from FCS files."""
     adata.var["compensated"] = False
     adata.var["transform"] = UNTRANSFORMED
-    adata.layers[PROBES] = take_probes(adata, adata.X)
+    take_probes(adata, changed=np.zeros(adata.n_vars, dtype=bool))
 
 
-def take_probes(adata: AnnData, values: Any) -> sparse.csr_matrix:
-    """Return a matrix that holds the values of a few cells of each file and is empty elsewhere."""
+def take_probes(adata: AnnData, changed: NDArray[np.bool_]) -> None:
+    """Keep ``X`` for a few cells of each file. The ``changed`` channels get a probe that no value equals."""
     rows = _spread_rows(adata)
-    kept = sparse.csr_matrix(np.nan_to_num(_dense_rows(values, rows), posinf=0, neginf=0))
+    values = np.nan_to_num(dense_rows(adata.X, rows), posinf=0, neginf=0)
+    values[:, changed] = np.finfo(np.float32).max
+    kept = sparse.csr_matrix(values)
     # Each row pointer repeats until the next probed row.
     indptr = np.repeat(kept.indptr, np.diff(rows, prepend=-1, append=adata.n_obs))
-    return sparse.csr_matrix((kept.data, kept.indices, indptr), shape=adata.shape)
+    adata.layers[PROBES] = sparse.csr_matrix((kept.data, kept.indices, indptr), shape=adata.shape)
 
 
 def require_ready(adata: AnnData, columns: Sequence[int] | NDArray[np.integer], layer: str | None) -> None:
@@ -54,11 +58,11 @@ def require_ready(adata: AnnData, columns: Sequence[int] | NDArray[np.integer], 
         return
     names = list(adata.var_names[columns[linear] if linear.any() else columns])
     where = "adata.X" if layer is None else f"adata.layers[{layer!r}]"
-    listed = ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
     raise ValueError(
-        f"The values of {listed} in {where} were read from FCS files and have not been transformed, so the brightest "
-        "channels would decide every distance. Run ch.pp.arcsinh(adata, cofactor=5) for mass cytometry, or "
-        "ch.pp.logicle(adata) for flow, and use adata.X. If they are ready as they are, run ch.pp.mark_ready(adata)."
+        f"The values of {list_some(names)} in {where} were read from FCS files and are untransformed, so the "
+        "brightest channels would decide every distance. Run ch.pp.arcsinh(adata, cofactor=5) for mass cytometry or "
+        "ch.pp.logicle(adata) for flow, with markers= for channels such as scatter, and use adata.X. "
+        "If they are ready as they are, run ch.pp.mark_ready(adata)."
     )
 
 
@@ -68,13 +72,9 @@ def inspect_values(adata: AnnData, layer: str | None = None) -> tuple[NDArray[np
     Both hold after a concatenation of transformed and untransformed files, and neither where there is no evidence.
     """
     if layer is not None and layer not in adata.layers:
-        raise KeyError(f"{layer!r} is not a layer. Choose among {[name for name in adata.layers if name]}.")
+        raise KeyError(f"{layer!r} is not a layer. Choose among {list(filter(None, adata.layers.keys()))}.")
     values = adata.X if layer is None else adata.layers[layer]
-    linear = changed = np.zeros(adata.n_vars, dtype=bool)
-    if PROBES in adata.layers:
-        probes = sparse.csr_matrix(adata.layers[PROBES])
-        linear, changed = _compare(adata, values, probes, np.flatnonzero(np.diff(probes.indptr)))
-    changed = changed | (~linear & ~np.isin(recorded_transforms(adata), ("", UNTRANSFORMED)))
+    linear, changed = _evidence(adata, values)
     as_read, not_as_read = compare_with_raw(adata, values)
     return linear | as_read, changed & ~(as_read & ~not_as_read)
 
@@ -120,15 +120,22 @@ def declare_ready(adata: AnnData) -> None:
     adata.layers.pop(PROBES, None)
 
 
-def forget_undone_steps(adata: AnnData) -> None:
-    """Start the record afresh if the user has copied the raw values back into ``X``."""
+def is_restored(adata: AnnData) -> bool:
+    """Tell whether the user has undone our steps by copying the raw values back into ``X``."""
     as_read, not_as_read = compare_with_raw(adata, adata.X)
-    if as_read.any() and not not_as_read.any():
-        adata.uns.pop(STEPS, None)
-        if PROBES in adata.layers:
-            start_record(adata)
-        else:
-            adata.var["compensated"], adata.var["transform"] = False, ""
+    if not as_read.any() or not_as_read.any():
+        return False
+    # Compensation with an identity matrix also leaves X as it was read, but then X still equals its probes.
+    return PROBES not in adata.layers or bool(_evidence(adata, adata.X)[1].any())
+
+
+def restart_record(adata: AnnData) -> None:
+    """Note that ``X`` holds the values as read again."""
+    if PROBES in adata.layers:
+        start_record(adata)
+    else:
+        adata.var["compensated"], adata.var["transform"] = False, ""
+    record_step(adata, "restore raw")
 
 
 def record_step(adata: AnnData, step: str) -> None:
@@ -141,6 +148,15 @@ def mark_graphs_stale(adata: AnnData) -> None:
     for key, entry in list(adata.uns.items()):
         if isinstance(entry, dict) and "distances_key" in entry:
             adata.uns[key] = {**entry, "params": {**entry.get("params", {}), "stale": True}}
+
+
+def _evidence(adata: AnnData, values: Any) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """Go by the probes, and by ``var`` for the channels that do not equal theirs."""
+    linear = changed = np.zeros(adata.n_vars, dtype=bool)
+    if PROBES in adata.layers:
+        probes = sparse.csr_matrix(adata.layers[PROBES])
+        linear, changed = _compare(adata, values, probes, np.flatnonzero(np.diff(probes.indptr)))
+    return linear, changed | (~linear & ~np.isin(recorded_transforms(adata), ("", UNTRANSFORMED)))
 
 
 def _file_numbers(adata: AnnData) -> NDArray[np.integer]:
@@ -158,7 +174,8 @@ def _spread_rows(adata: AnnData) -> NDArray[np.intp]:
     return np.unique(rows.astype(np.intp))
 
 
-def _dense_rows(matrix: Any, rows: NDArray[np.intp]) -> NDArray[np.float32]:
+def dense_rows(matrix: Any, rows: NDArray[np.intp]) -> NDArray[np.float32]:
+    """Return a float32 copy of some rows of a dense or sparse matrix."""
     block = matrix[rows]
     return np.asarray(block.toarray() if sparse.issparse(block) else block, dtype=np.float32)
 
@@ -166,9 +183,9 @@ def _dense_rows(matrix: Any, rows: NDArray[np.intp]) -> NDArray[np.float32]:
 def _compare(
     adata: AnnData, values: Any, reference: Any, rows: NDArray[np.intp]
 ) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-    expected = _dense_rows(reference, rows)
+    expected = dense_rows(reference, rows)
     # Transforms leave 0 and sometimes 1 in place, and clipping the negative values is no transform.
     telling = (expected > 0) & (expected != 1)
-    equal = np.where(telling, _dense_rows(values, rows) == expected, np.nan)
+    equal = np.where(telling, dense_rows(values, rows) == expected, np.nan)
     share_equal = pd.DataFrame(equal).groupby(_file_numbers(adata)[rows]).mean().to_numpy()
     return (share_equal >= 0.5).any(axis=0), (share_equal < 0.5).any(axis=0)

@@ -2,5 +2,6 @@
 
 from ._marrow import marrow_simulated
 from ._planar import rings, shapes
+from ._public import levine13, levine32, samusik
 
-__all__ = ["marrow_simulated", "rings", "shapes"]
+__all__ = ["levine13", "levine32", "marrow_simulated", "rings", "samusik", "shapes"]

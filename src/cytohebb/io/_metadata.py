@@ -49,12 +49,12 @@ def file_records(adata: AnnData) -> dict[str, dict[str, Any]]:
     }
 
 
-def rows_by(adata: AnnData, key: str) -> dict[str, Any]:
+def rows_by(adata: AnnData, key: str | None) -> dict[str, Any]:
     """Return the row numbers of each file or sample. Without that column, all cells are one group named ""."""
-    groups = adata.obs[key] if key in adata.obs else pd.Series("", index=pd.RangeIndex(adata.n_obs))
+    groups = adata.obs[key] if key and key in adata.obs else pd.Series("", index=pd.RangeIndex(adata.n_obs))
     if groups.isna().any():
         raise ValueError(f"adata.obs[{key!r}] is missing for {groups.isna().sum()} cells. Fill it in or drop them.")
-    return {str(name): rows for name, rows in groups.groupby(groups.array, observed=True).indices.items()}
+    return {str(name): rows for name, rows in groups.groupby(groups, observed=True).indices.items()}
 
 
 def _storable_dict(entries: Mapping[str, Any]) -> dict[str, Any]:

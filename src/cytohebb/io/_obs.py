@@ -22,7 +22,9 @@ def _repeat(values: pd.Series, counts: Sequence[int]) -> Any:
     if not isinstance(values.dtype, pd.CategoricalDtype):
         text = values.astype(object).map(str, na_action="ignore")
         values = text.astype(pd.CategoricalDtype(list(text.dropna().unique())))
-    return pd.Categorical.from_codes(np.repeat(values.cat.codes.to_numpy(), counts), dtype=values.dtype)
+    return pd.Categorical.from_codes(
+        np.repeat(values.cat.codes.to_numpy(), counts), values.cat.categories, values.cat.ordered
+    )
 
 
 def _cell_names(count: int) -> pd.Index:

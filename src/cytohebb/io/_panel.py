@@ -15,6 +15,7 @@ _KIND_BY_TYPE = {
     "forward scatter": "scatter",
     "side scatter": "scatter",
     "classification": "label",
+    "calculated": "derived",
 }
 
 
@@ -37,7 +38,7 @@ def merge_panels(panels: Sequence[pd.DataFrame], files: Sequence[str], channels:
     if channels not in ("same", "common"):
         raise ValueError(f"channels must be 'same' or 'common', not {channels!r}.")
     # One column for each distinct panel, so that the table stays small with hundreds of files.
-    groups: dict[frozenset[tuple[str, str]], list[int]] = {}
+    groups: dict[frozenset[object], list[int]] = {}
     for number, panel in enumerate(panels):
         groups.setdefault(frozenset(panel["channel"].items()), []).append(number)
     detectors = pd.DataFrame(

@@ -66,7 +66,7 @@ def _below_header(cells: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
         return cells
     headed = cells.map(simplify).isin(_FILE_HEADINGS).any(axis=1)
     widths = (cells != "").sum(axis=1)
-    header = headed.idxmax() if headed.any() else (widths >= min(2, widths.max())).idxmax()
+    header: int = cells.index[headed if headed.any() else widths >= min(2, widths.max())][0]
     if cells.loc[header].map(_comparable).isin([_comparable(name) for name in names]).any():
         raise ValueError(f"row {header} names a file where the header should be. Add one, such as 'file,condition'.")
     headings = [heading or f"column {number}" for number, heading in enumerate(cells.loc[header], start=1)]
@@ -100,7 +100,7 @@ def _match_rows(listed: pd.Series, names: Sequence[str], title: str, every_row: 
         if rows:
             row_of[name] = rows[0]
     spare = {str(entry): row for row, entry in listed.drop(list(row_of.values())).items()}
-    problems = []
+    problems: list[str] = []
     for name in (name for name in names if name not in row_of):
         close = difflib.get_close_matches(name, spare, n=1) if len(problems) < 20 else []
         problems.append(f"{name} has no row." + (f" Is it row {spare[close[0]]}, {close[0]!r}?" if close else ""))

@@ -1,11 +1,14 @@
-"""The spillover matrix in a file's keywords."""
+"""The spillover matrix in a file's keywords, or in a table of its own."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from .._common.channels import simplify
+from ._delimited import read_cells
+from ._keywords import naming
 
 SPILLOVER_KEYWORDS = ("spillover", "spill")
 
@@ -26,6 +29,19 @@ def parse_spillover(keywords: dict[str, str], panel: pd.DataFrame) -> pd.DataFra
         names = [_name_in_panel(detector, panel) for detector in fields[:n]]
         return pd.DataFrame(values, index=names, columns=names)
     return None
+
+
+def read_spillover_table(path: Path) -> pd.DataFrame:
+    """Read a matrix with detectors in its header and, as FlowJo and R write it, perhaps in its first column too."""
+    with naming(path):
+        rows = [[cell for cell in row if cell] for row in read_cells(path).to_numpy().tolist()]
+        header, *body = [row for row in rows if row] or [[]]
+        n = len(body)
+        if not n or len(header) not in (n, n + 1) or {len(row) for row in body} not in ({n}, {n + 1}):
+            raise ValueError("a spillover matrix has a header of detectors and one full row for each of them.")
+        names = [name.lstrip("# ").partition("::")[0].strip() for name in header[-n:]]
+        index = names if len(body[0]) == n else [row[0].partition("::")[0].strip() for row in body]
+        return pd.DataFrame([[float(cell.replace(",", ".")) for cell in row[-n:]] for row in body], index, names)
 
 
 def format_spillover(matrix: pd.DataFrame, detectors: list[str]) -> str:

@@ -1,6 +1,8 @@
 """Preprocessing."""
 
+from ._compensate import compensate
 from ._neighbors import neighbors
+from ._subsample import subsample
 from ._transform import arcsinh, logicle, mark_ready
 
-__all__ = ["arcsinh", "logicle", "mark_ready", "neighbors"]
+__all__ = ["arcsinh", "compensate", "logicle", "mark_ready", "neighbors", "subsample"]

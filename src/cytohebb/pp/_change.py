@@ -1,11 +1,17 @@
 """What every step that changes the values has to check and to record."""
 
+from typing import Any
+
 import numpy as np
 from anndata import AnnData
 from numpy.typing import NDArray
 from scipy import sparse
 
 from .._common import history
+from .._common.channels import list_some
+
+# Steps work on this many cells at a time, so that their temporary arrays stay small.
+BLOCK_ROWS = 8192
 
 
 def refuse_if_transformed(adata: AnnData, columns: NDArray[np.intp], consequence: str) -> None:
@@ -15,7 +21,7 @@ def refuse_if_transformed(adata: AnnData, columns: NDArray[np.intp], consequence
         return
     not_ours = {"", history.UNTRANSFORMED, history.DECLARED_READY, history.CHANGED_ELSEWHERE}
     ours = sorted(set(history.recorded_transforms(adata)[changed]) - not_ours)
-    names = ", ".join(adata.var_names[changed[:5]]) + (f" and {len(changed) - 5} more" if len(changed) > 5 else "")
+    names = list_some(list(adata.var_names[changed]))
     cause = (
         f"are already transformed by {', '.join(ours)}" if ours else "were already changed elsewhere or marked ready"
     )
@@ -32,6 +38,8 @@ def editable(adata: AnnData, copy: bool) -> AnnData:
     """Return the object to write to. A view becomes an object of its own, so that its parent stays as it is."""
     if adata.isbacked:
         raise ValueError("adata is backed by a file. Load it with adata.to_memory() first.")
+    if adata.X is None:
+        raise ValueError("adata.X is empty. Put the values to preprocess there.")
     if copy:
         return adata.copy()
     if adata.is_view:
@@ -41,13 +49,13 @@ def editable(adata: AnnData, copy: bool) -> AnnData:
 
 def writable_values(adata: AnnData, keep_raw: bool) -> NDArray[np.float32]:
     """Make ``X`` a dense float32 array that can be changed in place, after setting the values as read aside."""
-    if adata.X is None:
-        raise ValueError("adata.X is empty. Put the values to preprocess there.")
     if history.RAW in adata.layers:
-        history.forget_undone_steps(adata)
+        if history.is_restored(adata):
+            history.restart_record(adata)
     elif keep_raw and history.is_as_read(adata):
         adata.layers[history.RAW] = adata.X
-    values = adata.X.toarray() if sparse.issparse(adata.X) else np.asarray(adata.X)
+    current: Any = adata.X
+    values = current.toarray() if sparse.issparse(current) else np.asarray(current)
     # anndata 0.13 lists X among the layers, under None.
     others = [layer for name, layer in adata.layers.items() if name is not None]
     others += [] if adata.raw is None else [adata.raw.X]

@@ -11,9 +11,7 @@ from numpy.typing import NDArray
 
 from .._common import history, log
 from .._common.channels import select_channels
-from ._change import editable, finish, refuse_if_transformed, writable_values
-
-_BLOCK_ROWS = 8192
+from ._change import BLOCK_ROWS, editable, finish, refuse_if_transformed, writable_values
 
 
 def arcsinh(
@@ -162,8 +160,8 @@ def _transform(
         refuse_if_transformed(adata, columns, "and a second transform would distort them")
     adata = editable(adata, copy)
     values = writable_values(adata, keep_raw)
-    for first in range(0, adata.n_obs, _BLOCK_ROWS):
-        block = values[first : first + _BLOCK_ROWS]
+    for first in range(0, adata.n_obs, BLOCK_ROWS):
+        block = values[first : first + BLOCK_ROWS]
         block[:, columns] = function(block[:, columns])
     transforms = history.recorded_transforms(adata)
     transforms[columns] = descriptions

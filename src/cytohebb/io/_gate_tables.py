@@ -1,0 +1,143 @@
+"""Gates that come as a value for each event: in a channel, or in a table."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from numpy.typing import NDArray
+
+from .._common import history
+from .._common.channels import find_channel
+from ._delimited import MISSING, read_cells
+from ._flowkit import GatePath
+from ._keywords import naming
+from ._metadata import file_records, rows_by
+
+_UNGATED = {*(text.casefold() for text in MISSING), "ungated", "unlabeled", "unlabelled", "unassigned"}
+_FLAGS = {"1": True, "true": True, "0": False, "false": False}
+
+
+def gates_from_channel(
+    adata: AnnData, channel: str, names: Mapping[Any, str] | None
+) -> dict[GatePath, NDArray[np.bool_]]:
+    """Return the cells with each number of a label channel. NaN and negative numbers mean no gate."""
+    column = find_channel(adata, channel)
+    untouched = history.RAW not in adata.layers and not history.inspect_values(adata)[1][column]
+    values: Any = adata.X if untouched else history.values_as_read(adata)
+    numbers = history.dense_rows(values[:, [column]], np.arange(adata.n_obs)).ravel()
+    if (numbers[numbers >= 0] % 1 != 0).any():
+        raise ValueError(f"The channel {channel!r} holds fractions, so it is no label channel.")
+    return _by_label(pd.Series(numbers).where(numbers >= 0), names)
+
+
+def gates_from_table(
+    adata: AnnData, source: pd.DataFrame | pd.Series | Path, names: Mapping[Any, str] | None
+) -> dict[GatePath, NDArray[np.bool_]]:
+    """Return the cells in each gate of a table with one column of labels, or one column of 0 and 1 for each gate."""
+    if isinstance(source, Path):
+        with naming(source):
+            table = _with_header(read_cells(source), adata)
+    else:
+        table = pd.DataFrame(source)
+    table = _align(table, adata).drop(columns=["file", "event"], errors="ignore")
+    if table.columns.has_duplicates:
+        raise ValueError(f"The table of gates has a column twice: {list(table.columns)}. Rename one.")
+    if table.shape[1] == 1 and (names is not None or not _is_flag(table.iloc[:, 0])):
+        return _by_label(table.iloc[:, 0], names)
+    if table.empty or not all(_is_flag(column) for _, column in table.items()):
+        raise ValueError(
+            "A table of gates has one column of labels, or one column of 0 and 1 for each gate, "
+            f"and may have the columns 'file' and 'event'. This one has {list(table.columns)}."
+        )
+    return {(str(name),): _flags(column).to_numpy(dtype=bool) for name, column in table.items()}
+
+
+def _as_label(value: object) -> str:
+    """Spell 3, 3.0 and "3.0" alike."""
+    text = str(value).strip()
+    return text.removesuffix(".0") if text.removesuffix(".0").isdecimal() else text
+
+
+def _flags(column: pd.Series) -> pd.Series:
+    return column.astype(object).map({value: _FLAGS.get(_as_label(value).casefold()) for value in column.unique()})
+
+
+def _is_flag(column: pd.Series) -> bool:
+    return bool(_flags(column).notna().all())
+
+
+def _by_label(labels: pd.Series, names: Mapping[Any, str] | None) -> dict[GatePath, NDArray[np.bool_]]:
+    codes, values = pd.factorize(labels)
+    name_of = None if names is None else {_as_label(value): name for value, name in names.items()}
+    membership: dict[GatePath, NDArray[np.bool_]] = {}
+    for code, label in sorted(enumerate(map(_as_label, values)), key=lambda entry: entry[1].zfill(20)):
+        if name_of is not None and label in name_of:
+            label = name_of[label]
+        elif label.casefold() in _UNGATED or (name_of is not None and label == "0"):
+            continue
+        elif name_of is not None:
+            raise ValueError(f"names has no name for the label {label}. It names {list(name_of)}.")
+        membership[label,] = membership.get((label,), np.False_) | (codes == code)
+    return membership
+
+
+def _events_as_read(adata: AnnData) -> dict[str, int]:
+    """Return the size of each file, or nothing if the cells cannot all be traced to one."""
+    records = file_records(adata)
+    if "event" not in adata.obs or not set(rows_by(adata, "file")) <= set(records):
+        return {}
+    # uns comes back from disk in another order, which the categories do not.
+    present = [str(file) for file in pd.Categorical(adata.obs["file"]).categories]
+    return {file: int(records[file]["n_events"]) for file in present if file in records}
+
+
+def _with_header(cells: pd.DataFrame, adata: AnnData) -> pd.DataFrame:
+    """Take the first row as the header, unless the table is one column with exactly one row for each event."""
+    if cells.empty or (cells.shape[1] == 1 and len(cells) in (adata.n_obs, sum(_events_as_read(adata).values()))):
+        return cells
+    table = cells.iloc[1:].set_axis(list(cells.iloc[0]), axis="columns")
+    return table.drop(columns="", errors="ignore")  # the row numbers of R and pandas
+
+
+def _align(table: pd.DataFrame, adata: AnnData) -> pd.DataFrame:
+    """Return the table's row for each cell."""
+    if "event" in table:
+        keys = ["file", "event"] if "file" in table else ["event"]
+        if missing := [key for key in keys if key not in adata.obs]:
+            raise KeyError(f"The table of gates is matched by {keys}, but adata.obs has no {missing}.")
+        if "file" not in table and len(rows_by(adata, "file")) > 1:
+            raise ValueError("adata has several files, so the table of gates needs a 'file' column beside 'event'.")
+        types = {key: np.int64 if key == "event" else str for key in keys}
+        listed, cells = (
+            pd.MultiIndex.from_frame(pd.DataFrame({key: frame[key] for key in keys}).astype(types))
+            for frame in (table, adata.obs)
+        )
+        if listed.has_duplicates:
+            raise ValueError(f"The table of gates lists the event {listed[listed.duplicated()][0]} twice.")
+        rows = listed.get_indexer(cells)
+        if (rows < 0).any():
+            raise ValueError(
+                f"The table of gates has no row for {(rows < 0).sum()} cells, such as {cells[rows < 0][0]}. "
+                "List every event, counting from 0, with an empty label where it is in no gate."
+            )
+        return table.iloc[rows]
+    if (
+        not pd.api.types.is_numeric_dtype(table.index)
+        and table.index.is_unique
+        and adata.obs_names.isin(table.index).all()
+    ):
+        return table.loc[adata.obs_names]
+    sizes = _events_as_read(adata)
+    if sizes and len(table) == sum(sizes.values()):
+        first_row = dict(zip(sizes, np.cumsum([0, *sizes.values()]), strict=False))
+        return table.iloc[adata.obs["file"].astype(object).map(first_row).to_numpy(int) + adata.obs["event"].to_numpy()]
+    if len(table) != adata.n_obs:
+        raise ValueError(
+            f"The table of gates has {len(table)} rows, but there are {adata.n_obs} cells"
+            + (f" from files of {sum(sizes.values())} events" if sizes else "")
+            + ". Give one row for each, or add the columns 'file' and 'event'."
+        )
+    return table

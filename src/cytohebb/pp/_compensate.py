@@ -1,0 +1,131 @@
+"""Compensation for spillover between detectors."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from numpy.typing import NDArray
+
+from .._common import history, log
+from .._common.channels import find_channel
+from ..io._metadata import file_records, rows_by, storable_keys
+from ..io._spillover import read_spillover_table
+from ._change import BLOCK_ROWS, editable, finish, refuse_if_transformed, writable_values
+
+
+def compensate(
+    adata: AnnData,
+    *,
+    matrix: pd.DataFrame | str | os.PathLike[str] | None = None,
+    keep_raw: bool = True,
+    force: bool = False,
+    copy: bool = False,
+) -> AnnData | None:
+    """Remove the spillover between detectors. This comes before any transform, and only once.
+
+    Parameters
+    ----------
+    adata
+        Events by channels.
+    matrix
+        A spillover matrix for all files, as a DataFrame or a CSV file: row i holds the fractions of dye i's signal
+        that reach each detector, named by detector or marker. The default is each file's own.
+    keep_raw, force, copy
+        As in :func:`~cytohebb.pp.arcsinh`.
+
+    Examples
+    --------
+    >>> ch.pp.compensate(adata)  # doctest: +SKIP
+    >>> ch.pp.compensate(other, matrix="spillover.csv")  # doctest: +SKIP
+    """
+    plans = [(rows, *_unmixing(adata, spill, source)) for source, rows, spill in _matrices(adata, matrix)]
+    touched = np.isin(np.arange(adata.n_vars), [column for _, columns, _ in plans for column in columns])
+    if not force:
+        refuse_if_transformed(adata, np.flatnonzero(touched), "but compensation has to come before any transform")
+    changed = history.inspect_values(adata)[1]
+    # Values that are linear and yet not as read were compensated, even if anndata.concat has dropped our note of it.
+    done = adata.var.get("compensated", False) | (history.compare_with_raw(adata, adata.X)[1] & ~changed)
+    if np.any(done & touched) and not history.is_restored(adata):
+        raise ValueError("The values are already compensated. To use another matrix, start again from the raw values.")
+
+    adata = editable(adata, copy)
+    values = writable_values(adata, keep_raw)
+    for rows, columns, unmixing in plans:
+        for first in range(0, len(rows), BLOCK_ROWS):
+            block = np.ix_(rows[first : first + BLOCK_ROWS], columns)
+            values[block] = values[block] @ unmixing
+    adata.var["compensated"] = adata.var.get("compensated", False) | touched
+    if history.PROBES in adata.layers:
+        history.take_probes(adata, changed & ~touched)
+    finish(adata, "compensate")
+    log.info(f"Compensated {', '.join(adata.var_names[touched])}.")
+    return adata if copy else None
+
+
+def _matrices(
+    adata: AnnData, matrix: pd.DataFrame | str | os.PathLike[str] | None
+) -> list[tuple[str, NDArray[np.intp], pd.DataFrame]]:
+    """List where each matrix comes from, the rows that it applies to, and the matrix with its names in the index."""
+    if matrix is not None:
+        return [("matrix=", np.arange(adata.n_obs), _given_matrix(matrix))]
+    records = file_records(adata)
+    # Objects from readfcs have one matrix for all cells.
+    shared = adata.uns.get("meta", {}).get("spill")
+    matrices = []
+    for file, rows in rows_by(adata, "file").items():
+        spill = records[file].get("spill") if file in records else None if records else shared
+        if not isinstance(spill, pd.DataFrame):
+            raise ValueError(
+                f"{file or 'adata'} has no complete spillover matrix. Give one with matrix=. "
+                "Mass cytometry data and files that were exported compensated or unmixed need none."
+            )
+        matrices.append((file or "adata.uns['meta']", rows, spill))
+    return matrices
+
+
+def _given_matrix(matrix: pd.DataFrame | str | os.PathLike[str]) -> pd.DataFrame:
+    if isinstance(matrix, str | os.PathLike):
+        matrix = read_spillover_table(Path(matrix))
+    if not isinstance(matrix, pd.DataFrame) or matrix.shape[0] != matrix.shape[1] or matrix.empty:
+        raise ValueError("matrix must be a square DataFrame whose columns name the channels, or a CSV file of one.")
+    # A matrix from uns["files"] has the names with slashes in its index only.
+    keys = storable_keys(map(str, matrix.index))
+    if set(keys) == set(storable_keys(map(str, matrix.columns))):
+        return matrix.set_axis(storable_keys(map(str, matrix.columns)), axis="columns")[keys]
+    return matrix.set_axis(matrix.columns, axis="index")
+
+
+def _unmixing(adata: AnnData, spill: pd.DataFrame, source: str) -> tuple[list[int], NDArray[np.float64]]:
+    """Return the columns that the matrix covers, and its inverse."""
+    values = spill.to_numpy(dtype=np.float64)
+    diagonal = np.diag(values)
+    if np.allclose(diagonal, 100):
+        values = values / 100
+    elif not np.allclose(diagonal, 1, atol=0.01):
+        raise ValueError(
+            f"The spillover matrix of {source} must have 1 (or 100%) on its diagonal, not {diagonal.round(3)}. "
+            "Is it the inverse, or are its rows in another order than its columns?"
+        )
+    columns = {}
+    for place, name in enumerate(spill.index):
+        try:
+            columns[place] = find_channel(adata, name)
+        except KeyError:
+            continue
+    present = list(columns)
+    # A missing detector does no harm if its dye reaches none of the others.
+    lacking = [name for place, name in enumerate(spill.index) if place not in columns and values[place, present].any()]
+    if lacking or not present:
+        raise ValueError(
+            f"The spillover matrix of {source} needs the channels {lacking or list(spill.index)}, which the data lack. "
+            "Compensate before dropping channels, or give a matrix without them with matrix=. "
+            "Files that were exported compensated need no compensation."
+        )
+    values = values[np.ix_(present, present)]
+    if len(set(columns.values())) < len(columns):
+        raise ValueError(f"The spillover matrix of {source} names a channel twice: {list(spill.index)}.")
+    if not np.isfinite(values).all() or np.linalg.matrix_rank(values) < len(values):
+        raise ValueError(f"The spillover matrix of {source} cannot be inverted. Give a valid one with matrix=.")
+    return list(columns.values()), np.linalg.inv(values)
