@@ -75,12 +75,12 @@ def _find_events(rows: list[list[str]], header: bool | None) -> tuple[int, list[
     if not patterns:
         raise ValueError("it has no rows of numbers. Export the events as CSV or TSV; for FCS files, use read_fcs.")
     # Keyword lines above the header can be many, but have one number at most.
-    usual = max(patterns, key=lambda pattern: patterns[pattern] * sum(pattern) ** 2)
+    usual = max(patterns, key=lambda pattern: patterns[pattern] * sum(pattern))
     wanted = [column for column, is_number in enumerate(usual) if is_number]
     first = next(number for number, _ in filled if numeric[number] == usual)
     above = [(number, row) for number, row in enumerate(rows[:first]) if any(row)]
     # Rows with a gap or a stray word are events too, and get their error later.
-    while above and 2 * sum(_is_value(above[-1][1], column) for column in wanted) > len(wanted):
+    while above and _is_damaged_event(above[-1][1], wanted):
         first = above.pop()[0]
     if header and not (above and len(above[-1][1]) >= len(usual) - 1):
         return first + 1, rows[first]
@@ -99,8 +99,9 @@ def _find_events(rows: list[list[str]], header: bool | None) -> tuple[int, list[
     return first, [names[0].removeprefix("# "), *names[1:]]
 
 
-def _is_value(row: list[str], column: int) -> bool:
-    return column < len(row) and (row[column] in MISSING[1:] or bool(_NUMBER.fullmatch(row[column])))
+def _is_damaged_event(row: list[str], numeric_columns: list[int]) -> bool:
+    cells = [row[column] for column in numeric_columns if column < len(row) and row[column] not in MISSING]
+    return 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) > len(cells)
 
 
 def _decimal_mark(rows: list[list[str]], delimiter: str) -> Literal[".", ","]:
