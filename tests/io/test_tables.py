@@ -37,6 +37,12 @@ def test_sample_sheets_as_people_save_them(study, text_file, text, tmp_path):
     assert list(obs["mg_kg"]) == [1, 1, 2.5, 2.5]
 
 
+@pytest.mark.parametrize("doses", [("1,250.5", "2.5"), ("1.250,5", "2,5"), ("1 250,5", "2,5")])
+def test_thousands_marks_in_a_sample_sheet(study, text_file, doses):
+    obs = ch.io.read_fcs(study, samples=text_file("file;dose\nd1;{}\nd2;{}\n".format(*doses))).obs
+    assert list(obs["dose"].unique()) == [1250.5, 2.5]
+
+
 def test_sample_sheet_as_frame_and_workbook(study, tmp_path):
     sheet = pd.DataFrame({"file": ["d2.fcs", "d1.fcs"], "sample": ["two", "one"], "group": ["x", None]})
     sheet.to_excel(tmp_path / "sheet.xlsx", index=False)
@@ -95,6 +101,7 @@ def test_text_columns_go_to_obs_and_technical_channels_are_flagged(text_file):
         ("A,B\n1,\n3,4\n5,6\n", "line 2 has no value for 'B'"),
         ("A,B\n1,2\n3,4,5\n5,6\n", "line 3"),
         ("A;B\n1,234;2\n", "decimal="),
+        ("A,B,C\nau,au,s\n1,2,3\n", "lines 1 and 2 could each be the header"),
         ("A,B\n", "no rows of numbers"),
     ],
 )

@@ -140,6 +140,12 @@ def test_an_unusable_matrix_is_refused_with_the_file(fcs_file, spill, message):
     assert adata.X.tolist() == [[1, 2, 3]]
 
 
+def test_stored_values_with_a_gain_are_not_compensated(fcs_file):
+    path = fcs_file("c.fcs", [[1, 2, 3]], CHANNELS, keywords={"SPILL": "2,A,B,1,0.1,0,1", "$P2G": 4})
+    with pytest.raises(ValueError, match="scale=True"):
+        ch.pp.compensate(ch.io.read_fcs(path, scale=False))
+
+
 def test_values_agree_with_flowkit(data_dir):
     flowkit = pytest.importorskip("flowkit")
     path = data_dir / "gates/flowjo/68983.fcs"

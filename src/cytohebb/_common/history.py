@@ -126,7 +126,7 @@ def is_restored(adata: AnnData) -> bool:
     if not as_read.any() or not_as_read.any():
         return False
     # Compensation with an identity matrix also leaves X as it was read, but then X still equals its probes.
-    return PROBES not in adata.layers or bool(_evidence(adata, adata.X)[1].any())
+    return bool(_evidence(adata, adata.X)[1].any()) if PROBES in adata.layers else STEPS in adata.uns
 
 
 def restart_record(adata: AnnData) -> None:

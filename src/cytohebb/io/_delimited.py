@@ -50,8 +50,10 @@ def read_cells(path: Path) -> pd.DataFrame:
             sheet = pd.read_excel(path, header=None, dtype=str, keep_default_na=False, engine="openpyxl")
         except (BadZipFile, KeyError):
             raise ValueError("it is not an Excel workbook. Save it again as .xlsx or CSV.") from None
-        cells = sheet.map(str.strip)
+        cells = sheet.fillna("").map(str.strip)
     else:
         with open_text(path) as stream:
-            cells = pd.DataFrame(split_lines(stream)[0], dtype=object)
-    return cells.astype(object).where(cells.notna(), "").set_axis(pd.RangeIndex(1, len(cells) + 1))
+            rows, _ = split_lines(stream)
+        width = max(map(len, rows), default=0)
+        cells = pd.DataFrame([row + [""] * (width - len(row)) for row in rows], dtype=object)
+    return cells.astype(object).set_axis(pd.RangeIndex(1, len(cells) + 1))

@@ -12,6 +12,7 @@ from .._common.channels import simplify
 from ._delimited import MISSING, read_cells
 from ._keywords import naming
 from ._metadata import storable_frame
+from ._numbers import decimal_mark, to_numbers
 from ._paths import PathLike, base_name, without_suffix
 
 _FILE_HEADINGS = ("file", "filename", "files", "fcs", "fcsfile", "fcsfilename", "path", "filepath")
@@ -116,13 +117,11 @@ def _match_rows(listed: pd.Series, names: Sequence[str], title: str, every_row: 
 
 
 def _typed(column: pd.Series) -> pd.Series:
-    """Make numbers of a column if that loses nothing: identifiers such as 007, or 1.1 beside 1.10, stay text."""
-    missing = column.isin(MISSING)
-    given = column[~missing].astype(str)
-    if len(given) and given.str.fullmatch(r"[-+]?(0|[1-9]\d{0,14})([.,]\d+)?").all():
-        # 1,234 could be a thousand times 1.234.
-        unclear = given.str.contains(",").any() and given[given.str.contains(",")].str.contains(r",\d{3}$").all()
-        numbers = pd.to_numeric(given.str.replace(",", "."))
-        if not unclear and numbers.nunique() == given.nunique():
+    """Make numbers of a column if that loses nothing: 007, 1E2, and 1.1 beside 1.10 are identifiers."""
+    given = column[~column.isin(MISSING)].astype(str)
+    decimal = decimal_mark(given)
+    if len(given) and decimal and not given.str.contains(r"^0\d|\d{16}|[a-zA-Z]").any():
+        numbers = to_numbers(given, decimal)
+        if numbers.notna().all() and numbers.nunique() == given.nunique():
             return numbers.reindex(column.index)
     return column.mask(column == "")

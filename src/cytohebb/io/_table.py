@@ -1,6 +1,5 @@
 """Reading events from a table of text."""
 
-import re
 from collections import Counter
 from pathlib import Path
 from typing import Any, Literal
@@ -13,11 +12,9 @@ from .._common.channels import describe_channels
 from ._delimited import HEAD_LINES, MISSING, open_text, split_lines
 from ._keywords import naming
 from ._metadata import storable_keys
+from ._numbers import NUMBER, decimal_mark, to_numbers
 from ._obs import build_obs
 from ._paths import PathLike
-
-_NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?|[-+]?inf", re.IGNORECASE)
-_GROUPED_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 
 
 def read_table(path: PathLike, *, header: bool | None = None, decimal: Literal[".", ","] | None = None) -> AnnData:
@@ -49,7 +46,7 @@ def read_table(path: PathLike, *, header: bool | None = None, decimal: Literal["
     with naming(path), open_text(path) as stream:
         head, delimiter = split_lines(stream, HEAD_LINES, spaces=True)
         first, names = _find_events(head, header)
-        decimal = decimal or _decimal_mark(head[first:], delimiter)
+        decimal = decimal or _settle_decimal_mark(head[first:], delimiter)
         stream.seek(0)
         table = pd.read_csv(
             stream,
@@ -62,6 +59,7 @@ def read_table(path: PathLike, *, header: bool | None = None, decimal: Literal["
             skip_blank_lines=False,
             keep_default_na=False,
             na_values=MISSING,
+            low_memory=False,  # or a column could come back part numbers and part text
         )
         table = table.set_axis(table.index + first + 1).dropna(how="all")
         return _to_anndata(table, names, decimal, path)
@@ -70,7 +68,7 @@ def read_table(path: PathLike, *, header: bool | None = None, decimal: Literal["
 def _find_events(rows: list[list[str]], header: bool | None) -> tuple[int, list[str]]:
     """Return the first row of events, and the names of the columns, which are empty without a header."""
     filled = [(number, row) for number, row in enumerate(rows) if any(row) and not row[0].startswith("#")]
-    numeric = {number: tuple(bool(_NUMBER.fullmatch(cell)) for cell in row) for number, row in filled}
+    numeric = {number: tuple(bool(NUMBER.fullmatch(cell)) for cell in row) for number, row in filled}
     patterns = Counter(pattern for pattern in numeric.values() if any(pattern))
     if not patterns:
         raise ValueError("it has no rows of numbers. Export the events as CSV or TSV; for FCS files, use read_fcs.")
@@ -86,14 +84,16 @@ def _find_events(rows: list[list[str]], header: bool | None) -> tuple[int, list[
         return first + 1, rows[first]
     if header is False or not above:
         return first, []
-    names = above[-1][1]
+    line, names = above[-1]
+    if len(above) > 1 and above[-2][0] == line - 1 and sum(map(bool, above[-2][1])) >= max(len(wanted), 3):
+        raise ValueError(f"lines {line} and {line + 1} could each be the header. Delete the one that is not.")
     if len(names) == len(usual) + 1 and names[0] == "#":
         names = names[1:]  # numpy.savetxt
     elif len(names) == len(usual) - 1 > 1 and rows[first][-1]:
         names = ["", *names]  # R has no heading for its row names
     if sum(map(bool, names)) < len(wanted) - 1 or len(names) <= wanted[-1]:
         raise ValueError(
-            f"line {above[-1][0] + 1} has {sum(map(bool, names))} names for {len(wanted)} columns of numbers. "
+            f"line {line + 1} has {sum(map(bool, names))} names for {len(wanted)} columns of numbers. "
             "Name every column, or pass header=False."
         )
     return first, [names[0].removeprefix("# "), *names[1:]]
@@ -101,17 +101,15 @@ def _find_events(rows: list[list[str]], header: bool | None) -> tuple[int, list[
 
 def _is_damaged_event(row: list[str], numeric_columns: list[int]) -> bool:
     cells = [row[column] for column in numeric_columns if column < len(row) and row[column] not in MISSING]
-    return 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) > len(cells)
+    return 2 * sum(bool(NUMBER.fullmatch(cell)) for cell in cells) > len(cells)
 
 
-def _decimal_mark(rows: list[list[str]], delimiter: str) -> Literal[".", ","]:
-    numbers = [cell for row in rows for cell in row if _NUMBER.fullmatch(cell)]
-    commas = [cell for cell in numbers if "," in cell]
-    if not all(map(_GROUPED_THOUSANDS.fullmatch, commas)):
-        return ","
-    if commas and delimiter != "," and not any("." in cell for cell in numbers):
-        raise ValueError(f"{commas[0]} could have a decimal or a thousands mark. Pass decimal=',' or decimal='.'.")
-    return "."
+def _settle_decimal_mark(rows: list[list[str]], delimiter: str) -> Literal[".", ","]:
+    # Between commas, a comma within quotes groups thousands unless some number shows otherwise.
+    if mark := decimal_mark(cell for row in rows for cell in row) or ("." if delimiter == "," else None):
+        return mark
+    example = next(cell for row in rows for cell in row if "," in cell and NUMBER.fullmatch(cell))
+    raise ValueError(f"{example} could have a decimal or a thousands mark. Pass decimal=',' or decimal='.'.")
 
 
 def _to_anndata(table: pd.DataFrame, names: list[str], decimal: str, path: Path) -> AnnData:
@@ -131,8 +129,8 @@ def _to_anndata(table: pd.DataFrame, names: list[str], decimal: str, path: Path)
     parts = [name.partition("::") for name, _ in numbers]
     var = describe_channels([part[0].strip() for part in parts], [part[2].strip() for part in parts])
     X = np.empty((len(table), len(numbers)), dtype=np.float32)
-    for place, ((name, values), is_marker) in enumerate(zip(numbers, var["is_marker"], strict=True)):
-        if is_marker and values.isna().any():
+    for place, ((name, values), kind) in enumerate(zip(numbers, var["kind"], strict=True)):
+        if kind != "label" and values.isna().any():
             raise ValueError(f"line {values.isna().idxmax()} has no value for {name!r}. Fill it in or delete the line.")
         X[:, place] = values
     obs = build_obs(pd.DataFrame({"sample": [path.stem], "file": [path.name]}), [len(table)])
@@ -147,12 +145,9 @@ def _as_numbers(column: pd.Series, name: str, decimal: str) -> Any:
     """Return the column as numbers, or None if it is text. A few words among numbers are a mistake."""
     if pd.api.types.is_numeric_dtype(column):
         return column
-    text = column.dropna().astype(str).str.strip().str.replace("\N{MINUS SIGN}", "-")
+    text = column.dropna().astype(str).str.strip()
     text = text[text != ""]
-    if decimal == ",":
-        text = text.str.translate(str.maketrans(",.", ".,"))
-    text = text.mask(text.str.fullmatch(_GROUPED_THOUSANDS.pattern), text.str.replace(",", ""))
-    values = pd.to_numeric(text, errors="coerce")
+    values = to_numbers(text, decimal)
     if text.str.match(r"\W*\d[\d\W]*$").mean() < 0.5 and values.notna().mean() < 0.5:
         return None
     if values.isna().any():

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from .._common import history, log
 from .._common.channels import find_channel
 from ..io._metadata import file_records, rows_by, storable_keys
+from ..io._scaling import Scaling, find_scalings
 from ..io._spillover import read_spillover_table
 from ._change import BLOCK_ROWS, editable, finish, refuse_if_transformed, writable_values
 
@@ -44,6 +45,7 @@ def compensate(
     touched = np.isin(np.arange(adata.n_vars), [column for _, columns, _ in plans for column in columns])
     if not force:
         refuse_if_transformed(adata, np.flatnonzero(touched), "but compensation has to come before any transform")
+    _refuse_stored_values(adata, set(adata.var_names[touched]))
     changed = history.inspect_values(adata)[1]
     # Values that are linear and yet not as read were compensated, even if anndata.concat has dropped our note of it.
     done = adata.var.get("compensated", False) | (history.compare_with_raw(adata, adata.X)[1] & ~changed)
@@ -62,6 +64,16 @@ def compensate(
     finish(adata, "compensate")
     log.info(f"Compensated {', '.join(adata.var_names[touched])}.")
     return adata if copy else None
+
+
+def _refuse_stored_values(adata: AnnData, channels: set[str]) -> None:
+    """Spillover is defined on scale values, which differ from stored ones where there is a gain or a log amplifier."""
+    for file, record in file_records(adata).items():
+        if record["scaled"]:
+            continue
+        scalings = zip(record["var_names"], find_scalings(record["keywords"], file), strict=True)
+        if any(name in channels and scaling != Scaling() for name, scaling in scalings):
+            raise ValueError(f"{file} was read with scale=False, so its values are not linear. Use scale=True.")
 
 
 def _matrices(
