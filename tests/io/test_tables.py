@@ -45,10 +45,12 @@ def test_thousands_marks_in_a_sample_sheet(study, text_file, doses):
 
 def test_sample_sheet_as_frame_and_workbook(study, tmp_path):
     sheet = pd.DataFrame({"file": ["d2.fcs", "d1.fcs"], "sample": ["two", "one"], "group": ["x", None]})
+    sheet["age"] = pd.array([None, 30], dtype="Int64")
     sheet.to_excel(tmp_path / "sheet.xlsx", index=False)
     for samples in (sheet, sheet.set_index("file"), tmp_path / "sheet.xlsx"):
         obs = ch.io.read_fcs(study, samples=samples).obs
         assert list(obs["sample"]) == ["one", "one", "two", "two"]
+        np.testing.assert_array_equal(obs["age"], [30, 30, np.nan, np.nan])
         assert list(obs["group"].isna()) == [True, True, False, False]
 
 

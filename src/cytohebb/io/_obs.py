@@ -17,8 +17,10 @@ def build_obs(files: pd.DataFrame, n_events: Sequence[int]) -> pd.DataFrame:
 
 
 def _repeat(values: pd.Series, counts: Sequence[int]) -> Any:
-    if values.dtype.kind in "biuf" and isinstance(values.dtype, np.dtype):
-        return np.repeat(values.to_numpy(), counts)
+    if values.dtype.kind in "biuf":
+        # Not every nullable type of pandas can be saved.
+        plain = values.to_numpy(dtype=float, na_value=np.nan) if values.hasnans else np.array(values.tolist())
+        return np.repeat(plain, counts)
     if not isinstance(values.dtype, pd.CategoricalDtype):
         text = values.astype(object).map(str, na_action="ignore")
         values = text.astype(pd.CategoricalDtype(list(text.dropna().unique())))
