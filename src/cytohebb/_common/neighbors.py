@@ -16,6 +16,7 @@ from ..core.knn import ALWAYS_EXACT, Neighbors, from_lists, nearest_neighbors, o
 from ..core.parallel import Workers
 from . import log
 from .arguments import check_whole
+from .labels import UNASSIGNED, write_labels
 from .matrix import Matrix, choose_matrix
 
 DEFAULT_K = 30
@@ -33,14 +34,7 @@ class CellGraph:
     neighbors: Neighbors
     union: Union
     params: dict[str, Any]
-
-    @property
-    def tool_params(self) -> dict[str, Any]:
-        """What a tool records about the graph that it used."""
-        recorded = ("markers", "layer", "use_rep", "n_pcs", "metric")
-        return {"k": self.neighbors.indices.shape[1]} | {
-            key: self.params[key] for key in recorded if key in self.params
-        }
+    vacant_key: str | None = None  # where a tool may store it without replacing a graph of the user's
 
     def by_row(self, per_cell: NDArray[Any]) -> NDArray[Any]:
         """Put one value for each cell back into the order of ``obs``."""
@@ -67,6 +61,23 @@ class CellGraph:
             "connectivities_key": f"{prefix}connectivities",
             "params": self.params | extra_params,
         }
+
+    def write_clustering(
+        self,
+        adata: AnnData,
+        key: str,
+        groups: NDArray[np.int32],
+        weights: Graph,
+        params: dict[str, Any],
+        workers: Workers,
+    ) -> None:
+        """Store the labels, parameters and weights of a tool that used this graph, and the graph if it is new."""
+        adata.obsp[f"{key}_connectivities"] = self.to_sparse(weights, workers)
+        if self.vacant_key:
+            self.store(adata, self.vacant_key, workers, automatic=True)
+        used = {name: self.params.get(name) for name in ("markers", "layer", "use_rep", "n_pcs", "metric")}
+        write_labels(adata, key, self.by_row(groups), {"k": self.neighbors.indices.shape[1]} | used | params)
+        log.info(f"found {len(adata.obs[key].cat.categories.difference([UNASSIGNED]))} clusters, in obs[{key!r}]")
 
 
 def build_graph(matrix: Matrix, k: int, metric: str, exact: bool, seed: int, workers: Workers) -> CellGraph:
@@ -95,8 +106,8 @@ def find_graph(
     neighbors_key: str | None,
     seed: int,
     workers: Workers,
-) -> tuple[CellGraph, str | None]:
-    """Return the graph that a tool should use, and the key under which to store it, if it should be stored.
+) -> CellGraph:
+    """Return the graph that a tool should use.
 
     What the call leaves open is taken from the stored graph. That graph is used only if it agrees with the call and
     with today's values; otherwise a new one is built, which replaces it only if a tool had built it, too.
@@ -135,12 +146,14 @@ def find_graph(
             distances = np.sqrt(2 * np.maximum(distances, 0)) if metric == "cosine" else distances
             points = _points(matrix, metric)
             neighbors = from_lists(points, indices, distances, seed, workers)
-            return CellGraph(points, neighbors, unite(neighbors.indices, workers), params | matrix.source), None
+            return CellGraph(points, neighbors, unite(neighbors.indices, workers), params | matrix.source)
         say = log.info if asked or k != stored_k or params.get("automatic") else log.warning
         say(f"The graph in uns[{key!r}] {objection}, so this run searches for neighbours again.")
 
-    is_free = params.get("automatic") or not (entry or "distances" in adata.obsp or "connectivities" in adata.obsp)
-    return build_graph(matrix, k, metric, params.get("exact", False), seed, workers), key if is_free else None
+    graph = build_graph(matrix, k, metric, params.get("exact", False), seed, workers)
+    if params.get("automatic") or not (entry or "distances" in adata.obsp or "connectivities" in adata.obsp):
+        graph.vacant_key = key
+    return graph
 
 
 def _points(matrix: Matrix, metric: str) -> NDArray[np.floating]:

@@ -8,7 +8,7 @@ import numpy as np
 from .graph import Graph, Ints, coarsen, strengths
 from .grouping import renumber
 from .moving import gather, polish
-from .parallel import Workers, kernel
+from .parallel import Workers
 
 Algorithm = Literal["leiden", "louvain"]
 _CYCLES = 2

@@ -5,8 +5,8 @@ ranges. They never depend on the number of threads, so neither do the results. U
 quickly, balances uneven work, and lets Ctrl-C and progress bars in between ranges.
 """
 
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from typing import Any, Self
 
 import numba
@@ -59,3 +59,12 @@ class Workers:
         """Call ``function(start, stop, *arguments)`` on each run of ``step`` items."""
         starts = range(0, n_items, step)
         return self.map(lambda start: function(start, min(start + step, n_items), *arguments), starts, description)
+
+    def grow(self, function: Callable[[Any], Iterable[Any]], roots: Iterable[Any]) -> Iterator[None]:
+        """Apply a function to the roots and to all the items that it returns, in any order. Yield after each."""
+        running = {self._pool.submit(function, root) for root in roots}
+        while running:
+            finished, running = wait(running, return_when=FIRST_COMPLETED)
+            for future in finished:
+                running |= {self._pool.submit(function, child) for child in future.result()}
+                yield

@@ -2,5 +2,6 @@
 
 from ._fmeasure import fmeasure
 from ._phenograph import phenograph
+from ._rhlc import recut, rhlc
 
-__all__ = ["phenograph", "fmeasure"]
+__all__ = ["fmeasure", "phenograph", "recut", "rhlc"]

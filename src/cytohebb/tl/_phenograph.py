@@ -4,11 +4,10 @@ from typing import Literal
 import numpy as np
 from anndata import AnnData
 
-from .._common import log
 from .._common.arguments import check_choice, check_positive, check_seed, check_whole
 from .._common.compute import computing
 from .._common.docs import with_shared_text
-from .._common.labels import check_key_added, write_labels
+from .._common.labels import check_key_added
 from .._common.neighbors import find_graph
 from ..core.communities import communities, modularity, plain_communities
 from ..core.jaccard import jaccard_graph
@@ -73,7 +72,7 @@ def phenograph(
     resolution, seed = check_positive("resolution", resolution), check_seed(random_state)
     min_cluster_size = check_whole("min_cluster_size", min_cluster_size, 0)
     with computing(n_jobs) as workers:
-        graph, graph_key = find_graph(
+        graph = find_graph(
             adata,
             k=k,
             markers=markers,
@@ -89,12 +88,8 @@ def phenograph(
         groups[np.bincount(groups)[groups] <= min_cluster_size] = -1
 
         adata = adata.to_memory(copy=True) if copy else adata
-        adata.obsp[f"{key_added}_connectivities"] = graph.to_sparse(weights, workers)
-        if graph_key:
-            graph.store(adata, graph_key, workers, automatic=True)
-    params = {"resolution": resolution, "algorithm": algorithm, "prune": prune, "coarsen": coarsen}
-    params |= {"min_cluster_size": min_cluster_size, "random_state": seed}
-    write_labels(adata, key_added, graph.by_row(groups), graph.tool_params | params)
+        params = {"resolution": resolution, "algorithm": algorithm, "prune": prune, "coarsen": coarsen}
+        params |= {"min_cluster_size": min_cluster_size, "random_state": seed}
+        graph.write_clustering(adata, key_added, groups, weights, params, workers)
     adata.uns[key_added]["modularity"] = quality
-    log.info(f"PhenoGraph found {len(np.unique(groups[groups >= 0]))} clusters, with modularity {quality:.3f}")
     return adata if copy else None

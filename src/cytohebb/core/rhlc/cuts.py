@@ -1,0 +1,166 @@
+"""Sequential clustering: look again inside a cluster, at its own scale, for a valley along a straight line.
+
+A neighbour graph blurs a valley along one or two markers with the noise of all the others. A projection averages
+that noise out. The lines tried are the markers, the main principal axes and the direction of each marker's bright
+tail; the best are then refined, by taking the discriminant between the two sides of their valley.
+
+A cut with valley ratio v and separation s (the distance between the two sides over their spread) is made from the
+resolution  v / min(VALLEY, SEPARATION · s²)  upwards. So a split that explains little of a cluster needs a deep valley.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..graph import Floats
+from ..parallel import kernel
+from .valleys import deepest_valleys, histograms
+
+VALLEY = 0.85
+SEPARATION = 0.75
+SMALLEST_SIDE = 8
+# Least blur of a profile: these shares of the cluster's whole spread, and of its spread along the line
+BLUR_OF_CLUSTER, BLUR_OF_LINE = 0.08, 0.15
+# The shadow of a curved shape has false valleys, so only this deep a valley can cut a cluster that is not convex.
+DEEP_VALLEY = 0.25
+HOLLOW_SHARE = 0.1
+
+_N_AXES, _N_REFINED, _N_REFINEMENTS = 4, 8, 3
+_TAIL_SDS = 2.5
+_SHRINKAGE = 1.0
+_N_CHORDS = 128
+
+
+class Cut(NamedTuple):
+    """The cells on one side, and the resolution from which they are apart from the rest."""
+
+    side: NDArray[np.bool_]
+    resolution: float
+
+
+class Lines(NamedTuple):
+    """For each of several lines: its valley ratio, and the cells beyond the valley."""
+
+    ratios: NDArray[np.float64]
+    sides: NDArray[np.bool_]
+
+
+class Cloud:
+    """The cells of one cluster, centred, with what all projections of them need."""
+
+    def __init__(self, points: Floats) -> None:
+        self.n_cells, n_markers = points.shape
+        self.markers = points.T.copy()
+        self.markers -= self.markers.mean(axis=1, keepdims=True)
+        self.covariance = (self.markers @ self.markers.T).astype(np.float64) / self.n_cells
+        self.variance = float(np.trace(self.covariance)) or 1.0
+        variances, self.axes = np.linalg.eigh(self.covariance)
+        shrunk = variances + _SHRINKAGE * self.variance / n_markers
+        self.precision = ((self.axes / shrunk) @ self.axes.T).astype(np.float32)
+        self.leverage = np.einsum("mc,mc->c", self.precision @ self.markers, self.markers)
+        self.square_norms = np.einsum("mc,mc->c", self.markers, self.markers)
+
+    def discriminants(self, sides: NDArray[np.bool_]) -> tuple[Floats, Floats]:
+        """Return the direction that best tells each side from the rest, and the cells' positions along it.
+
+        A cell's own pull on the direction is taken out of its position. Otherwise, with few cells and many markers,
+        any two sides would seem to have a valley between them.
+        """
+        contrasts = sides.astype(np.float32)
+        contrasts -= contrasts.mean(axis=1, keepdims=True)
+        directions = (contrasts @ self.markers.T) @ self.precision
+        positions = directions @ self.markers
+        contrasts *= self.leverage
+        positions -= contrasts
+        return directions, positions
+
+    def spreads(self, directions: Floats) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """Return the standard deviation along each direction, and the least blur in units of it."""
+        sds = np.sqrt(np.maximum(((directions @ self.covariance) * directions).sum(axis=1), 1e-60))
+        cluster_blur = BLUR_OF_CLUSTER * np.sqrt(self.variance) * np.linalg.norm(directions, axis=1)
+        return sds, np.hypot(cluster_blur / sds, BLUR_OF_LINE)
+
+    def best_lines(self, *batches: tuple[Floats, Floats]) -> Lines:
+        """Find the valleys along batches of directions and positions, and keep the deepest few."""
+        found = []
+        for directions, positions in batches:
+            sds, blurs = self.spreads(directions)
+            ratios, places = deepest_valleys(histograms(positions, sds), blurs, SMALLEST_SIDE)
+            found += zip(ratios.tolist(), (places * sds).tolist(), positions, strict=True)
+        best = sorted((line for line in found if np.isfinite(line[0])), key=lambda line: line[0])[:_N_REFINED]
+        sides = np.array([positions > place for _, place, positions in best], bool).reshape(-1, self.n_cells)
+        return Lines(np.array([line[0] for line in best]), sides)
+
+    def square_separations(self, sides: NDArray[np.bool_]) -> NDArray[np.float64]:
+        """Return (distance between the means of the two sides)² / (the mean of their two total variances)."""
+        member = sides.astype(np.float32)
+        share = np.clip(member.mean(axis=1, dtype=np.float64), 1e-9, 1 - 1e-9)
+        square_sums = np.square((member @ self.markers.T).astype(np.float64) / self.n_cells).sum(axis=1)
+        second_moment = (member @ self.square_norms) / self.n_cells
+        inside = second_moment / share - square_sums / share**2
+        outside = (self.variance - second_moment) / (1 - share) - square_sums / (1 - share) ** 2
+        return square_sums / (share * (1 - share)) ** 2 / np.maximum((inside + outside) / 2, 1e-9 * self.variance)
+
+
+@kernel
+def _count_hollow(points: Floats, radii: Floats, chords: NDArray[np.int64], enough: int) -> int:
+    """Count the chords whose middle has fewer than two cells within the neighbourhood radius of its ends."""
+    n_hollow = 0
+    for chord in range(len(chords)):
+        a, b = chords[chord, 0], chords[chord, 1]
+        square_radius, n_near = max(radii[a], radii[b]) ** 2, 0
+        for cell in range(len(points)):
+            square = np.float32(0)
+            for marker in range(points.shape[1]):
+                gap = points[cell, marker] - (points[a, marker] + points[b, marker]) * np.float32(0.5)
+                square += gap * gap
+                if square > square_radius:
+                    break
+            n_near += square <= square_radius
+            if n_near == 2:
+                break
+        n_hollow += n_near < 2
+        if n_hollow > enough:
+            break
+    return n_hollow
+
+
+def is_convex(points: Floats, radii: Floats) -> bool:
+    """Tell whether the chords between random cells stay inside the cluster."""
+    chords = np.random.default_rng(0).integers(len(points), size=(_N_CHORDS, 2))
+    allowed = int(HOLLOW_SHARE * _N_CHORDS)
+    return bool(_count_hollow(points, radii, chords, allowed) <= allowed)
+
+
+def best_cut(points: Floats, radii: Floats, max_resolution: float) -> Cut | None:
+    """Return the cut that needs the lowest resolution, if there is a valley at all."""
+    if len(points) < 2 * SMALLEST_SIDE:
+        return None
+    cloud = Cloud(points)
+    main_axes = cloud.axes.T[::-1][:_N_AXES].astype(np.float32)
+    tails = cloud.markers > _TAIL_SDS * np.sqrt(np.diag(cloud.covariance), dtype=np.float32)[:, None]
+    rounds = [
+        cloud.best_lines(
+            (np.eye(points.shape[1], dtype=np.float32), cloud.markers),
+            (main_axes, main_axes @ cloud.markers),
+            cloud.discriminants(tails),
+        )
+    ]
+    for _ in range(_N_REFINEMENTS):
+        rounds.append(cloud.best_lines(cloud.discriminants(rounds[-1].sides)))
+    ratios, sides = (np.concatenate(part) for part in zip(*rounds, strict=True))
+    ratios, sides = ratios[ratios < 1], sides[ratios < 1]
+
+    prominence = SEPARATION * cloud.square_separations(sides) + 1e-30
+    resolutions = ratios / np.minimum(VALLEY, prominence)
+    convex = None
+    # Among the cuts that the default resolution makes, the one that explains most comes first.
+    for line in np.lexsort((ratios / prominence, np.maximum(resolutions, 1))):
+        if resolutions[line] > max_resolution:
+            break
+        if ratios[line] > DEEP_VALLEY and convex is None:
+            convex = is_convex(points, radii)
+        if (ratios[line] <= DEEP_VALLEY or convex) and 0 < np.count_nonzero(sides[line]) < len(points):
+            return Cut(sides[line], float(resolutions[line]))
+    return None

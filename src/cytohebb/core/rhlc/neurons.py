@@ -1,0 +1,79 @@
+"""Coupled Rulkov neurons (Rulkov 2002), one for each cell.
+
+With the input  c = COUPLING · Σⱼ ŵᵢⱼ (xⱼ - xᵢ),  rows of ŵ summing to 1, and  u = y + c:
+
+    x' = ALPHA / (1 - x) + u    if x ≤ 0
+         ALPHA + u              if 0 < x < ALPHA + u
+         -1                     otherwise
+    y' = y + MU (SIGMA - x - 1 + c)
+    trace' = trace + TRACE_RATE (x' - trace)
+
+Sixteen replicas of the network run side by side from different starts. They fill one vector, so they cost little
+more than one, and each step samples the synchrony of a link 16 times.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..graph import Floats, Graph
+from ..parallel import Workers, kernel
+from ..simd import LANES, aligned_zeros, load, splat, store, where
+
+# A neuron with these constants spikes about every 22 steps.
+ALPHA, MU, SIGMA = 3.0, 0.05, 0.35
+COUPLING = 0.8
+TRACE_RATE = 0.15
+
+
+class Neurons(NamedTuple):
+    """Each field is cells x replicas."""
+
+    x: Floats
+    y: Floats
+    trace: Floats
+    next_x: Floats
+
+
+def new_neurons(n_cells: int) -> Neurons:
+    """Allocate the state."""
+    return Neurons(*(aligned_zeros(n_cells, LANES) for _ in Neurons._fields))
+
+
+def restart(neurons: Neurons, seed: tuple[int, ...], workers: Workers) -> None:
+    """Put all neurons between two spikes, each at its own distance from the next one."""
+
+    def draw(start: int, stop: int) -> None:
+        uniform = np.random.default_rng([*seed, start]).random((2, stop - start, LANES), dtype=np.float32)
+        neurons.x[start:stop] = neurons.trace[start:stop] = 0.7 * uniform[0] - 1.2
+        neurons.y[start:stop] = 0.2 * uniform[1] + (0.9 - 2 * ALPHA**0.5)
+
+    workers.over(draw, len(neurons.x))
+
+
+@kernel
+def _step(start: int, stop: int, graph: Graph, neurons: Neurons) -> None:
+    indptr, indices, weights = graph
+    xs, ys, traces, next_xs = neurons
+    for cell in range(start, stop):
+        here = cell * LANES
+        x, y, trace = load(xs, here), load(ys, here), load(traces, here)
+        pull, strength = splat(0.0), np.float32(1e-30)
+        for link in range(np.uint64(indptr[cell]), np.uint64(indptr[cell + 1])):
+            pull = pull + (load(xs, indices[link] * LANES) - x) * weights[link]
+            strength += weights[link]
+        current = pull * (COUPLING / strength)
+        drive = y + current
+        peak = drive + ALPHA
+        next_x = where(x <= 0.0, ALPHA / (1.0 - x) + drive, where(x < peak, peak, splat(-1.0)))
+        store(next_xs, here, next_x)
+        store(ys, here, y + (current - x + (SIGMA - 1)) * MU)
+        store(traces, here, trace + (next_x - trace) * TRACE_RATE)
+
+
+def run(graph: Graph, neurons: Neurons, n_steps: int, workers: Workers) -> Neurons:
+    """Advance the network. The arrays are reused."""
+    for _ in range(n_steps):
+        workers.over(_step, graph.n_nodes, graph, neurons, step=16384)
+        neurons = neurons._replace(x=neurons.next_x, next_x=neurons.x)
+    return neurons

@@ -1,0 +1,164 @@
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+from anndata import AnnData
+
+from .._common.arguments import check_choice, check_positive, check_seed, check_whole
+from .._common.compute import computing
+from .._common.docs import with_shared_text
+from .._common.hierarchy import leaf_key, read_hierarchy, write_hierarchy
+from .._common.labels import check_key_added, write_labels
+from .._common.neighbors import find_graph
+from ..core.rhlc import EPOCHS, by_components, by_valleys
+from ..core.rhlc.hierarchy import MAX_RESOLUTION
+
+
+@with_shared_text
+def rhlc(
+    adata: AnnData,
+    *,
+    k: int | None = None,
+    markers: str | Sequence[str] | None = None,
+    layer: str | None = None,
+    use_rep: str | None = None,
+    neighbors_key: str | None = None,
+    resolution: float = 1.0,
+    readout: Literal["valleys", "components"] = "valleys",
+    n_epochs: int | None = None,
+    key_added: str = "rhlc",
+    random_state: int = 0,
+    n_jobs: int | None = None,
+    copy: bool = False,
+) -> AnnData | None:
+    """Cluster cells by Rulkov Hebbian learning (after Lorimer et al. 2016), which favours no cluster shape.
+
+    Time and memory grow about linearly with cells x k. See :doc:`/rhlc` for the method and where it fails.
+
+    Parameters
+    ----------
+    adata
+        Cells x channels, transformed.
+    {graph}
+    resolution
+        Higher values, up to 3, accept shallower valleys and give more clusters. :func:`recut` changes it afterwards.
+    readout
+        "valleys" merges across everything but valleys in density, and assigns every cell. "components" is the paper's:
+        one distance scale for all cells, and a cluster for each group joined by strong links. Groups of under 10
+        cells are then "unassigned", and there is no hierarchy or resolution.
+    n_epochs
+        Rounds of learning: by default 2, or 3 for "components". 0 switches the neurons off.
+    key_added
+        Where to store the result.
+    {run}
+
+    Returns
+    -------
+    The copy if ``copy=True``. Writes ``obs[key_added]``, the learned weights to
+    ``obsp[f"{key_added}_connectivities"]``, the parameters and the hierarchy to ``uns[key_added]``, and each cell's
+    leaf of the hierarchy to ``obs[f"{key_added}_leaf"]``.
+
+    Examples
+    --------
+    >>> import cytohebb as ch
+    >>> adata = ch.datasets.rings()
+    >>> ch.tl.rhlc(adata)
+    """
+    check_key_added(key_added)
+    check_choice("readout", readout, EPOCHS)
+    resolution, seed = _check_resolution(resolution), check_seed(random_state)
+    if readout == "components" and resolution != 1:
+        raise ValueError('readout="components" has no resolution. Change k, or use the default read-out.')
+    n_epochs = EPOCHS[readout] if n_epochs is None else check_whole("n_epochs", n_epochs, 0, 100)
+    with computing(n_jobs) as workers:
+        graph = find_graph(
+            adata,
+            k=k,
+            markers=markers,
+            layer=layer,
+            use_rep=use_rep,
+            neighbors_key=neighbors_key,
+            seed=seed,
+            workers=workers,
+        )
+        if readout == "valleys":
+            weights, leaves, hierarchy = by_valleys(graph.points, graph.neighbors, graph.union, n_epochs, seed, workers)
+            groups = hierarchy.clusters_of_leaves(hierarchy.n_clusters_at(resolution))[leaves]
+        else:
+            weights, groups = by_components(graph.neighbors, graph.union, n_epochs, seed, workers)
+
+        adata = adata.to_memory(copy=True) if copy else adata
+        params = {"resolution": resolution, "readout": readout, "n_epochs": n_epochs, "random_state": seed}
+        graph.write_clustering(adata, key_added, groups, weights, params, workers)
+    if readout == "valleys":
+        write_hierarchy(adata, key_added, graph.by_row(leaves), hierarchy)
+    elif leaf_key(key_added) in adata.obs:
+        del adata.obs[leaf_key(key_added)]
+    return adata if copy else None
+
+
+def recut(
+    adata: AnnData,
+    *,
+    resolution: float | None = None,
+    n_clusters: int | None = None,
+    key: str = "rhlc",
+    key_added: str | None = None,
+    copy: bool = False,
+) -> AnnData | None:
+    """Read another clustering from RHLC's stored hierarchy, with no new simulation.
+
+    The result equals that of :func:`rhlc` at this resolution. It also works on a subset or a reloaded file.
+
+    Parameters
+    ----------
+    adata
+        An object on which :func:`rhlc` has run.
+    resolution
+        Above 0 and up to 3. Give this or ``n_clusters``.
+    n_clusters
+        The number of clusters, at most the number of leaves.
+    key
+        The ``key_added`` of the run.
+    key_added
+        Where to store the result. By default it replaces ``obs[key]``.
+    copy
+        Return a changed copy and leave ``adata`` as it is.
+
+    Returns
+    -------
+    The copy if ``copy=True``. Writes the labels, parameters and hierarchy as :func:`rhlc` does.
+
+    Examples
+    --------
+    >>> import cytohebb as ch
+    >>> adata = ch.datasets.shapes()
+    >>> ch.tl.rhlc(adata)
+    >>> ch.tl.recut(adata, n_clusters=4, key_added="coarse")
+    """
+    key_added = key if key_added is None else key_added
+    check_key_added(key_added)
+    leaves, hierarchy = read_hierarchy(adata, key)
+    params: dict[str, Any] = {**adata.uns[key]["params"], "resolution": resolution, "n_clusters": n_clusters}
+    if resolution is not None and n_clusters is None:
+        n_branches = hierarchy.n_clusters_at(_check_resolution(resolution))
+    elif n_clusters is not None and resolution is None:
+        counts = hierarchy.cluster_counts(np.unique(leaves))
+        if check_whole("n_clusters", n_clusters, 1) > counts[-1]:
+            raise ValueError(
+                f"n_clusters={n_clusters} is more than the {counts[-1]} that valleys separate in these cells. Ask for "
+                "fewer, or use ch.tl.phenograph, which also divides populations that have no valley."
+            )
+        n_branches = int(np.searchsorted(counts, n_clusters)) + 1
+    else:
+        raise ValueError("Give either resolution or n_clusters.")
+    adata = adata.to_memory(copy=True) if copy else adata
+    write_labels(adata, key_added, hierarchy.clusters_of_leaves(n_branches)[leaves], params)
+    write_hierarchy(adata, key_added, leaves, hierarchy)
+    return adata if copy else None
+
+
+def _check_resolution(resolution: float) -> float:
+    if check_positive("resolution", resolution) > MAX_RESOLUTION:
+        raise ValueError(f"The hierarchy ends at resolution {MAX_RESOLUTION:g}, so {resolution} is too high.")
+    return float(resolution)
