@@ -133,6 +133,16 @@ def simplify(name: str) -> str:
     return re.sub(r"[^\w+]|_", "", name.casefold())
 
 
+def names_metal(name: str) -> bool:
+    """Tell whether a name holds an isotope, as Nd142Di and 142Nd_CD19 do."""
+    return bool(re.search(rf"(?<![A-Za-z0-9]){_METAL}", name))
+
+
+def antigen_names(adata: AnnData) -> list[str]:
+    """Return the channels' names without their metals and fluorochromes."""
+    return [_antigen(str(name)) or str(name) for name in adata.var_names]
+
+
 def list_some(names: Sequence[str]) -> str:
     """Name the first few channels of a list, for a message."""
     return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from .._common import history, log
 from .._common.labels import UNASSIGNED
+from ._csv import as_text
 from ._export import Channel, Export, restore_events, write_export
 from ._keywords import open_data_set
 from ._metadata import file_records, rows_by
@@ -206,10 +207,6 @@ def _append(export: Export, added: dict[str, tuple[NDArray[Any], str]], rows: ND
 
 
 def _write_label_table(path: Path, table: list[tuple[str, int, str]]) -> None:
-    def as_text(cell: str) -> str:
-        # A spreadsheet would run these as formulas.
-        return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
-
     with path.open("w", encoding="utf-8-sig", newline="") as stream:
         rows = [(as_text(channel), number, as_text(name)) for channel, number, name in table]
         csv.writer(stream).writerows([("channel", "number", "name"), *rows])

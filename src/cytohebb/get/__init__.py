@@ -1,0 +1,7 @@
+"""Tables of results."""
+
+from ._abundance import differential_abundance
+from ._tables import frequencies, medians
+from ._technology import technology
+
+__all__ = ["differential_abundance", "frequencies", "medians", "technology"]

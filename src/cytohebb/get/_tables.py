@@ -1,0 +1,98 @@
+"""The abundance and the marker levels of clusters."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import pandas as pd
+from anndata import AnnData
+
+from .._common.channels import make_unique, select_channels
+from .._common.groups import channel_values, cross_counts, read_groups, value_per_group
+
+
+def frequencies(
+    adata: AnnData, clusters: str, *, by: str = "sample", counts: bool = False, sheet: bool = True
+) -> pd.DataFrame:
+    """Tabulate how much of each sample each cluster is.
+
+    Parameters
+    ----------
+    adata
+        The cells.
+    clusters
+        The column of ``obs`` with the clusters, populations or gates.
+    by
+        The column of ``obs`` with the samples.
+    counts
+        Give numbers of cells, not fractions of the sample.
+    sheet
+        Begin with the columns of the sample sheet: those of ``obs`` that have one value in each sample.
+
+    Returns
+    -------
+    A row for each sample and a column for each cluster, with 0 where a sample lacks a cluster. Cells in no cluster have
+    the last column, "unassigned", so a sample's fractions add up to 1.
+
+    Examples
+    --------
+    >>> ch.get.frequencies(adata, "rhlc").to_csv("frequencies.csv")  # doctest: +SKIP
+    """
+    table = cross_counts(adata, by, clusters)
+    if not counts:
+        table = table.div(table.sum(axis=1), axis="index")
+    if not sheet:
+        return table
+    results = [key for key, entry in adata.uns.items() if isinstance(entry, dict) and "params" in entry]
+    not_from_sheet = {by, clusters, "file", "event", "gate"}
+    not_from_sheet |= {key + suffix for key in results for suffix in ("", "_leaf", "_reason")}
+    described = []
+    for key in adata.obs.columns.difference(list(not_from_sheet), sort=False):
+        with suppress(ValueError):  # it describes cells, not samples
+            described.append(value_per_group(adata, by, key))
+    names = make_unique([*table.columns, *(str(column.name) for column in described)])[table.shape[1] :]
+    return pd.concat([*(column.rename(name) for column, name in zip(described, names, strict=True)), table], axis=1)
+
+
+def medians(
+    adata: AnnData,
+    clusters: str,
+    *,
+    by: str | None = None,
+    markers: str | Sequence[str] | None = None,
+    layer: str | None = None,
+) -> pd.DataFrame:
+    """Tabulate the median of each marker in each cluster.
+
+    Parameters
+    ----------
+    adata
+        The cells.
+    clusters
+        The column of ``obs`` with the clusters, populations or gates.
+    by
+        A second column of ``obs``, usually "sample", to divide each cluster by.
+    markers
+        The channels. By default all markers, whether or not they were clustered on.
+    layer
+        Take the values from this layer and not from ``X``. "raw" gives them as they were read.
+
+    Returns
+    -------
+    A row for each cluster, or for each cluster and sample, and a column for each marker. The row of a cluster that a
+    sample lacks is NaN.
+
+    Examples
+    --------
+    >>> ch.get.medians(adata, "rhlc", by="sample", markers=["pSTAT5", "pERK1/2"])  # doctest: +SKIP
+    """
+    codes, names = read_groups(adata, clusters)
+    index = pd.Index(names, name=clusters)
+    if by is not None:
+        pairs = cross_counts(adata, clusters, by)
+        codes = codes * pairs.shape[1] + read_groups(adata, by)[0]
+        index = pd.MultiIndex.from_product([pairs.index, pairs.columns])
+    groups = pd.Series(pd.Categorical.from_codes(codes, pd.RangeIndex(len(index))))
+    columns = select_channels(adata, markers)
+    # A channel at a time, since a copy of them all would double the memory
+    levels = [pd.Series(channel_values(adata, c, layer)).groupby(groups, observed=False).median() for c in columns]
+    return pd.concat(levels, axis=1).set_axis(index).set_axis(adata.var_names[columns], axis="columns")
