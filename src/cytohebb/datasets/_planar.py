@@ -9,7 +9,7 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from ._truth import draw_gates
+from ._truth import draw_gates, with_gates
 
 # Turns points that are uniform in the unit square, given as two coordinates, into points x + iy of a region
 Region = Callable[[NDArray[np.float64], NDArray[np.float64]], NDArray[np.complex128]]
@@ -117,12 +117,7 @@ def _scatter(
 
 
 def _assemble(gates: pd.Categorical, plane: NDArray[np.complex128], columns: Mapping[str, NDArray]) -> AnnData:
-    names = list(columns)
-    adata = AnnData(
-        np.stack(list(columns.values()), axis=1, dtype=np.float32),
-        var=pd.DataFrame({"channel": names, "marker": names}, index=names),
-    )
-    adata.obs["gate"] = gates
+    adata = with_gates(columns, gates)
     adata.obsm["X_plane"] = np.stack([plane.real, plane.imag], axis=1, dtype=np.float32)
     return adata
 

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
+from numpy.typing import NDArray
 
 
 def draw_gates(n_cells: int, shares: Mapping[str, float], noise: float, rng: np.random.Generator) -> pd.Categorical:
@@ -22,3 +24,14 @@ def draw_gates(n_cells: int, shares: Mapping[str, float], noise: float, rng: np.
     rng.shuffle(codes)
     names: pd.Index = pd.Index(list(shares))
     return pd.Categorical.from_codes(codes, categories=names)
+
+
+def with_gates(columns: Mapping[str, NDArray], gates: pd.Categorical) -> AnnData:
+    """Return the columns as channels, and the true labels in ``obs["gate"]``."""
+    names = list(columns)
+    adata = AnnData(
+        np.stack(list(columns.values()), axis=1, dtype=np.float32),
+        var=pd.DataFrame({"channel": names, "marker": names}, index=names),
+    )
+    adata.obs["gate"] = gates
+    return adata
