@@ -11,15 +11,17 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 from numpy.typing import NDArray
 
 from .parallel import inline
 
 LANES = 16
 _INT32 = ir.IntType(32)
+# numba's hints keep the typing context among the arguments, which callers never pass.
+intrinsic: Any = extending.intrinsic
 
 
 def aligned_zeros(*shape: int) -> NDArray[np.float32]:

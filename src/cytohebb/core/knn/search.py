@@ -29,7 +29,7 @@ _ROUNDING = 1.0001
 
 
 @inline
-def _insert(squares: Floats, found: NDArray[np.int32], query: int, square: float, point: int) -> None:
+def enlist(squares: Floats, found: NDArray[np.int32], query: int, square: float, point: int) -> None:
     """Put a point into a query's sorted list, without a branch. A point that is too far changes nothing."""
     width = squares.shape[1]
     new_square, new_point = splat(square), splat(point)
@@ -116,7 +116,7 @@ def _search_tile(tiles: Tiles, centre_blocks: Floats, home: int, n_queries: int,
                 while closer:
                     bit = lowest_bit(closer)
                     closer &= closer - 1
-                    _insert(squares, found, wanting[first + bit // LANES], scratch[bit], first_point + bit % LANES)
+                    enlist(squares, found, wanting[first + bit // LANES], scratch[bit], first_point + bit % LANES)
                 bounds[a], bounds[b], bounds[c], bounds[d] = squares[a, k], squares[b, k], squares[c, k], squares[d, k]
     return squares, found
 
