@@ -1,5 +1,13 @@
 """Plots."""
 
+from ._biaxial import biaxial
+from ._clean import clean
+from ._confusion import confusion
+from ._distributions import distributions
 from ._fmeasure import fmeasure
+from ._frequencies import frequencies
+from ._heatmap import heatmap
+from ._kdistance import kdistance
+from ._sweep import sweep
 
-__all__ = ["fmeasure"]
+__all__ = ["biaxial", "clean", "confusion", "distributions", "fmeasure", "frequencies", "heatmap", "kdistance", "sweep"]

@@ -1,7 +1,26 @@
 """Clustering and scoring."""
 
+from ._annotate import annotate
+from ._dbscan import dbscan
 from ._fmeasure import fmeasure
+from ._partitions import agglomerative, kmeans, spectral
 from ._phenograph import phenograph
 from ._rhlc import recut, rhlc
+from ._silhouette import silhouette
+from ._sweep import sweep
+from ._tsne import tsne
 
-__all__ = ["fmeasure", "phenograph", "recut", "rhlc"]
+__all__ = [
+    "agglomerative",
+    "annotate",
+    "dbscan",
+    "fmeasure",
+    "kmeans",
+    "phenograph",
+    "recut",
+    "rhlc",
+    "silhouette",
+    "spectral",
+    "sweep",
+    "tsne",
+]
