@@ -5,13 +5,14 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Mapping, Sequence
 from itertools import cycle
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
 from .. import tl
+from ._style import FONT_SIZE, LITERAL
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -21,9 +22,6 @@ if TYPE_CHECKING:
 _COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _SYMBOLS = "osD^vP"
 _HEADINGS = {"unweighted_f": "Unweighted F", "weighted_f": "Weighted F", "matched_f": "Matched F"}
-# Users' names are drawn as they are, whatever "$" or "_" they hold
-_LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
-_FONT_SIZE = 8
 _LABEL_CHARACTERS = 44
 
 
@@ -78,10 +76,10 @@ def _draw_rows(ax: Axes, gates: pd.DataFrame) -> None:
     """Give each gate a row, with its name on the left and its size on the right."""
     rows = np.arange(len(gates))
     names = [textwrap.fill(name, _LABEL_CHARACTERS) for name in gates["gate"]]
-    ax.set_yticks(rows, names, linespacing=1, **_LITERAL)
+    ax.set_yticks(rows, names, linespacing=1, **LITERAL)
     ax.set(xlim=(0, 1.02), ylim=(len(rows) - 0.5, -0.5), axisbelow=True)
-    ax.set_xlabel("F-measure of the gate's best cluster", fontsize=_FONT_SIZE)
-    ax.tick_params(labelsize=_FONT_SIZE, left=False)
+    ax.set_xlabel("F-measure of the gate's best cluster", fontsize=FONT_SIZE)
+    ax.tick_params(labelsize=FONT_SIZE, left=False)
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(visible=False, axis="y")
     ax.grid(visible=True, axis="x", color="0.85", linewidth=0.5)
@@ -90,8 +88,8 @@ def _draw_rows(ax: Axes, gates: pd.DataFrame) -> None:
 
     sizes = ax.secondary_yaxis("right")
     sizes.set_ticks(rows, [f"{size:,}" for size in gates["n_cells"]])
-    sizes.set_ylabel("Cells in the gate", fontsize=_FONT_SIZE)
-    sizes.tick_params(labelsize=_FONT_SIZE, right=False)
+    sizes.set_ylabel("Cells in the gate", fontsize=FONT_SIZE)
+    sizes.tick_params(labelsize=FONT_SIZE, right=False)
     sizes.spines["right"].set_visible(False)
 
 
@@ -124,14 +122,14 @@ def _draw_summary(ax: Axes, handles: list[Line2D], summary: pd.DataFrame, baseli
         loc="lower right",
         bbox_to_anchor=(1, 1),
         frameon=False,
-        fontsize=_FONT_SIZE,
+        fontsize=FONT_SIZE,
         handlelength=0.8,
         handletextpad=0.4,
         columnspacing=0,
         labelspacing=0.3,
     )
     for number, (text, entry) in enumerate(zip(legend.get_texts(), entries, strict=True)):
-        text.set(text=entry, fontweight="normal" if number % len(columns[0]) else "bold", **_LITERAL)
+        text.set(text=entry, fontweight="normal" if number % len(columns[0]) else "bold", **LITERAL)
 
 
 def _fit_figure(ax: Axes, n_clusterings: int) -> None:

@@ -80,7 +80,7 @@ def heatmap(
     ax.barh(rows, 0.8, height=1, left=-1.5, color=row_colors)
     ax.barh(rows, _BARS * sizes / sizes.max(), height=0.8, left=n_columns - 0.3, color=row_colors)
     for row, size in enumerate(sizes):
-        label = f"{size:,} ({size / adata.n_obs:.1%})"
+        label = f"{size:,} ({100 * size / adata.n_obs:.{1 if size >= adata.n_obs / 1000 else 2}f}%)"
         ax.text(n_columns + _BARS + 4.7, row, label, ha="right", va="center", fontsize=FONT_SIZE - 1)
     ax.text(n_columns + _BARS + 4.7, -0.8, "Cells", ha="right", fontsize=FONT_SIZE)
     name_ticks(ax.xaxis, names, rotation=90)

@@ -33,7 +33,7 @@ def describe_clusters(adata: AnnData, clusters: str, markers: list[str], layer: 
             continue
         places[:, marker] = place = (level - low) / (high - low)
         # The dimmest cluster of a marker that all cells have, such as CD45, is low and not negative.
-        negative = (place < 0.25) & (level - zero < 0.35 * (high - zero))
+        negative = (place < 0.25) & (level - zero < 0.25 * (high - zero))
         signs[:, marker] = np.select([place >= 0.5, negative], ["+", "-"], "lo")
     antigens = np.array(antigen_names(adata))[columns]
     return [
@@ -54,6 +54,9 @@ def _choose(row: int, places: np.ndarray, signs: np.ndarray, antigens: np.ndarra
             marker = int(np.where(free, striking, -np.inf).argmax())
         else:
             telling = differences[alike].sum(axis=0) * free
+            if not telling.any() and positive[chosen].all():
+                # Positives alone may single it out, but a reader also wants to know a lineage that it is not.
+                telling = differences.sum(axis=0) * free * (signs[row] == "-")
             if not telling.any():
                 break
             marker = int(telling.argmax())
