@@ -12,10 +12,11 @@ def leaf_key(key: str) -> str:
     return f"{key}_leaf"
 
 
-def write_hierarchy(adata: AnnData, key: str, leaves: NDArray[np.int32], hierarchy: Hierarchy) -> None:
-    """Store the tree beside the parameters in ``uns[key]``, and the leaves in ``obs``."""
+def write_hierarchy(adata: AnnData, key: str, leaves: NDArray[np.int32], hierarchy: Hierarchy, n_branches: int) -> None:
+    """Store the tree and where it was cut beside the parameters in ``uns[key]``, and the leaves in ``obs``."""
     adata.obs[leaf_key(key)] = leaves
     adata.uns[key]["hierarchy"] = hierarchy._asdict()
+    adata.uns[key]["n_branches"] = n_branches
 
 
 def read_hierarchy(adata: AnnData, key: str) -> tuple[NDArray[np.int32], Hierarchy]:

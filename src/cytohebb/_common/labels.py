@@ -25,7 +25,7 @@ def read_labels(adata: AnnData, key: str) -> tuple[NDArray[np.int64], list[str]]
     if key not in adata.obs:
         raise KeyError(f"{key!r} is not a column of adata.obs. Choose among {list(adata.obs.columns)}.")
     labels = pd.Categorical(adata.obs[key])
-    labels = labels.remove_categories([name for name in ("", UNASSIGNED) if name in labels.categories])
+    labels = labels.set_categories(labels.categories.drop(["", UNASSIGNED], errors="ignore"))
     labels = labels.remove_unused_categories()
     return labels.codes.astype(np.int64), [str(name) for name in labels.categories]
 

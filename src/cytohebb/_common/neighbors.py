@@ -36,6 +36,14 @@ class CellGraph:
     params: dict[str, Any]
     vacant_key: str | None = None  # where a tool may store it without replacing a graph of the user's
 
+    @property
+    def used(self) -> dict[str, Any]:
+        """What a tool records about this graph."""
+        names = ("markers", "layer", "use_rep", "n_pcs", "metric")
+        return {"k": self.neighbors.indices.shape[1]} | {
+            name: self.params[name] for name in names if name in self.params
+        }
+
     def by_row(self, per_cell: NDArray[Any]) -> NDArray[Any]:
         """Put one value for each cell back into the order of ``obs``."""
         rows = np.empty_like(per_cell)
@@ -75,8 +83,7 @@ class CellGraph:
         adata.obsp[f"{key}_connectivities"] = self.to_sparse(weights, workers)
         if self.vacant_key:
             self.store(adata, self.vacant_key, workers, automatic=True)
-        used = {name: self.params.get(name) for name in ("markers", "layer", "use_rep", "n_pcs", "metric")}
-        write_labels(adata, key, self.by_row(groups), {"k": self.neighbors.indices.shape[1]} | used | params)
+        write_labels(adata, key, self.by_row(groups), self.used | params)
         log.info(f"found {len(adata.obs[key].cat.categories.difference([UNASSIGNED]))} clusters, in obs[{key!r}]")
 
 

@@ -19,7 +19,7 @@ _GROUP_SIZE = 200
 def _to_igraph(graph: Graph) -> tuple[Any, list[float]]:
     import igraph
 
-    rows = np.repeat(np.arange(graph.n_nodes), np.diff(graph.indptr))
+    rows = graph.rows()
     once = (rows <= graph.indices) & (graph.weights > 0)
     rows, columns = rows[once], graph.indices[once]
     weights = np.where(rows == columns, graph.weights[once] / 2, graph.weights[once])
@@ -87,6 +87,6 @@ def modularity(graph: Graph, labels: Ints, resolution: float, workers: Workers) 
     """Return Σ over communities of (share of weight inside) - resolution · (share of strength)²."""
     coarse = coarsen(graph, labels, int(labels.max()) + 1, workers)
     masses = strengths(coarse, workers)
-    inside = coarse.weights[coarse.indices == np.repeat(np.arange(coarse.n_nodes), np.diff(coarse.indptr))]
+    inside = coarse.weights[coarse.indices == coarse.rows()]
     total = masses.sum() or 1.0
     return float(inside.sum(dtype=np.float64) / total - resolution * np.square(masses / total).sum())

@@ -24,6 +24,10 @@ class Graph(NamedTuple):
         """The number of rows."""
         return len(self.indptr) - 1
 
+    def rows(self) -> Ints:
+        """Return the node that each link starts from."""
+        return np.repeat(np.arange(self.n_nodes, dtype=np.int32), np.diff(self.indptr))
+
 
 class Union(NamedTuple):
     """The union of the kNN links. Row ``i`` lists its own k neighbours, then the cells whose link it does not return."""

@@ -7,9 +7,12 @@ quickly, balances uneven work, and lets Ctrl-C and progress bars in between rang
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager
+from functools import cache
 from typing import Any, Self
 
 import numba
+from threadpoolctl import ThreadpoolController
 
 Progress = Callable[..., Iterable[Any]]
 
@@ -28,6 +31,9 @@ def inline(function: Callable[..., Any]) -> Any:
     return numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True)(function)
 
 
+_blas = cache(ThreadpoolController)  # it scans the loaded libraries, which takes milliseconds
+
+
 class Workers:
     """A pool of threads, to be used as a context manager."""
 
@@ -41,6 +47,10 @@ class Workers:
 
     def __exit__(self, *exception: object) -> None:
         self._pool.shutdown(cancel_futures=True)
+
+    def single_threaded_blas(self) -> AbstractContextManager[Any]:
+        """Keep BLAS to one thread while ours call it. Its own threads would oversubscribe, and change its sums."""
+        return _blas().limit(limits=1, user_api="blas")
 
     def track(self, steps: Iterable[Any], description: str, total: int | None = None) -> Iterable[Any]:
         """Iterate, showing progress if that was asked for."""

@@ -7,7 +7,21 @@ from ._distributions import distributions
 from ._fmeasure import fmeasure
 from ._frequencies import frequencies
 from ._heatmap import heatmap
+from ._hierarchy import hierarchy
 from ._kdistance import kdistance
+from ._separation import separation
 from ._sweep import sweep
 
-__all__ = ["biaxial", "clean", "confusion", "distributions", "fmeasure", "frequencies", "heatmap", "kdistance", "sweep"]
+__all__ = [
+    "biaxial",
+    "clean",
+    "confusion",
+    "distributions",
+    "fmeasure",
+    "frequencies",
+    "heatmap",
+    "hierarchy",
+    "kdistance",
+    "separation",
+    "sweep",
+]

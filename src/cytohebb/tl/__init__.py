@@ -6,6 +6,7 @@ from ._fmeasure import fmeasure
 from ._partitions import agglomerative, kmeans, spectral
 from ._phenograph import phenograph
 from ._rhlc import recut, rhlc
+from ._separation import separation
 from ._silhouette import silhouette
 from ._sweep import sweep
 from ._tsne import tsne
@@ -19,6 +20,7 @@ __all__ = [
     "phenograph",
     "recut",
     "rhlc",
+    "separation",
     "silhouette",
     "spectral",
     "sweep",

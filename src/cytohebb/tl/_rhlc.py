@@ -10,7 +10,7 @@ from .._common.docs import with_shared_text
 from .._common.hierarchy import leaf_key, read_hierarchy, write_hierarchy
 from .._common.labels import check_key_added, write_labels
 from .._common.neighbors import find_graph
-from ..core.rhlc import EPOCHS, by_components, by_valleys
+from ..core.rhlc import by_components, by_valleys
 from ..core.rhlc.hierarchy import MAX_RESOLUTION
 
 
@@ -25,7 +25,7 @@ def rhlc(
     neighbors_key: str | None = None,
     resolution: float = 1.0,
     readout: Literal["valleys", "components"] = "valleys",
-    n_epochs: int | None = None,
+    n_epochs: int = 2,
     key_added: str = "rhlc",
     random_state: int = 0,
     n_jobs: int | None = None,
@@ -47,7 +47,7 @@ def rhlc(
         one distance scale for all cells, and a cluster for each group joined by strong links. Groups of under 10
         cells are then "unassigned", and there is no hierarchy or resolution.
     n_epochs
-        Rounds of learning: by default 2, or 3 for "components". 0 switches the neurons off.
+        Rounds of learning. 0 switches the neurons off.
     key_added
         Where to store the result.
     {run}
@@ -65,11 +65,11 @@ def rhlc(
     >>> ch.tl.rhlc(adata)
     """
     check_key_added(key_added)
-    check_choice("readout", readout, EPOCHS)
+    check_choice("readout", readout, ("valleys", "components"))
     resolution, seed = _check_resolution(resolution), check_seed(random_state)
     if readout == "components" and resolution != 1:
         raise ValueError('readout="components" has no resolution. Change k, or use the default read-out.')
-    n_epochs = EPOCHS[readout] if n_epochs is None else check_whole("n_epochs", n_epochs, 0, 100)
+    n_epochs = check_whole("n_epochs", n_epochs, 0, 100)
     with computing(n_jobs) as workers:
         graph = find_graph(
             adata,
@@ -83,7 +83,8 @@ def rhlc(
         )
         if readout == "valleys":
             weights, leaves, hierarchy = by_valleys(graph.points, graph.neighbors, graph.union, n_epochs, seed, workers)
-            groups = hierarchy.clusters_of_leaves(hierarchy.n_clusters_at(resolution))[leaves]
+            n_branches = hierarchy.n_clusters_at(resolution)
+            groups = hierarchy.clusters_of_leaves(n_branches)[leaves]
         else:
             weights, groups = by_components(graph.neighbors, graph.union, n_epochs, seed, workers)
 
@@ -91,7 +92,7 @@ def rhlc(
         params = {"resolution": resolution, "readout": readout, "n_epochs": n_epochs, "random_state": seed}
         graph.write_clustering(adata, key_added, groups, weights, params, workers)
     if readout == "valleys":
-        write_hierarchy(adata, key_added, graph.by_row(leaves), hierarchy)
+        write_hierarchy(adata, key_added, graph.by_row(leaves), hierarchy, n_branches)
     elif leaf_key(key_added) in adata.obs:
         del adata.obs[leaf_key(key_added)]
     return adata if copy else None
@@ -154,7 +155,7 @@ def recut(
         raise ValueError("Give either resolution or n_clusters.")
     adata = adata.to_memory(copy=True) if copy else adata
     write_labels(adata, key_added, hierarchy.clusters_of_leaves(n_branches)[leaves], params)
-    write_hierarchy(adata, key_added, leaves, hierarchy)
+    write_hierarchy(adata, key_added, leaves, hierarchy, n_branches)
     return adata if copy else None
 
 

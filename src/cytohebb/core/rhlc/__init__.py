@@ -15,8 +15,7 @@ from .ties import untie
 
 # A cell's radius is the distance to this neighbour, whatever k is, so that a large k cannot blur a narrow gap.
 RADIUS_RANK = 15
-EPOCHS = {"valleys": 2, "components": 3}
-STRONG_LINK = 0.5
+STRONG_LINK = 0.6
 SMALLEST_COMPONENT = 10
 
 
@@ -28,7 +27,8 @@ class Valleys(NamedTuple):
     hierarchy: Hierarchy
 
 
-def _radii(distances: Floats) -> Floats:
+def cell_radii(distances: Floats) -> Floats:
+    """Return the size of each cell's neighbourhood."""
     radii = distances[:, min(RADIUS_RANK, distances.shape[1]) - 1]
     # A heap of identical cells has no radius. It counts as very dense.
     return np.maximum(radii, (radii.mean() or np.float32(1)) * np.float32(1e-3))
@@ -41,13 +41,13 @@ def by_valleys(
     points, unit = in_safe_units(values.take(neighbors.order, axis=0))
     distances = neighbors.distances / np.float32(unit)
     order = None
-    if (untied := untie(points, _radii(distances), seed)) is not None:
+    if untie(points, cell_radii(distances), seed, workers):
         order, indices, distances = nearest_neighbors(
-            untied, distances.shape[1], exact=False, seed=seed, workers=workers
+            points, distances.shape[1], exact=False, seed=seed, workers=workers
         )
-        points, union = untied[order], unite(indices, workers)
+        points, union = points[order], unite(indices, workers)
 
-    radii = _radii(distances)
+    radii = cell_radii(distances)
     initial = initial_weights(weigh(union, distances, workers), radii, workers)
     learned = learn(initial, n_epochs, seed, workers)
     leaves, hierarchy = build_hierarchy(points, radii, *find_islands(initial, learned, radii, workers), workers)
@@ -60,11 +60,10 @@ def by_components(neighbors: Neighbors, union: Union, n_epochs: int, seed: int, 
     """Learn with one scale for all cells, as the paper does, and return the weights and the strongly linked groups."""
     from scipy.sparse.csgraph import connected_components
 
-    farthest = neighbors.distances[:, -1]
-    radii = np.full_like(farthest, np.median(farthest) or farthest.max() or 1)
-    learned = learn(
-        initial_weights(weigh(union, neighbors.distances, workers), radii, workers), n_epochs, seed, workers
-    )
+    radii = cell_radii(neighbors.distances)
+    radii[:] = np.median(radii)
+    initial = initial_weights(weigh(union, neighbors.distances, workers), radii, workers)
+    learned = learn(initial, n_epochs, seed, workers, local=False)
     strong = sparse.csr_matrix((learned.weights >= STRONG_LINK, learned.indices, learned.indptr), copy=True)
     strong.eliminate_zeros()
     groups = connected_components(strong, directed=False)[1]

@@ -21,13 +21,15 @@ VALLEY = 0.85
 SEPARATION = 0.75
 SMALLEST_SIDE = 8
 # Least blur of a profile: these shares of the cluster's whole spread, and of its spread along the line
-BLUR_OF_CLUSTER, BLUR_OF_LINE = 0.08, 0.15
+BLUR_OF_CLUSTER, BLUR_OF_LINE = 0.07, 0.15
 # The shadow of a curved shape has false valleys, so only this deep a valley can cut a cluster that is not convex.
 DEEP_VALLEY = 0.25
-HOLLOW_SHARE = 0.1
+# It is convex unless this share of its chords pass through a hollow: a ball of so many neighbourhood radii, and at
+# least this share of the cluster's spread.
+HOLLOW_SHARE, HOLLOW_RADII, HOLLOW_OF_CLUSTER = 0.1, 2.0, 0.15
 
-_N_AXES, _N_REFINED, _N_REFINEMENTS = 4, 8, 3
-_TAIL_SDS = 2.5
+_N_AXES, _N_REFINED, _N_REFINEMENTS = 4, 8, 2
+_TAIL_SDS = 3.0
 _SHRINKAGE = 1.0
 _N_CHORDS = 128
 
@@ -40,10 +42,11 @@ class Cut(NamedTuple):
 
 
 class Lines(NamedTuple):
-    """For each of several lines: its valley ratio, and the cells beyond the valley."""
+    """For each of several lines: its valley ratio, the cells beyond the valley, and √(the markers it draws on)."""
 
     ratios: NDArray[np.float64]
     sides: NDArray[np.bool_]
+    breadths: NDArray[np.float64]
 
 
 class Cloud:
@@ -83,14 +86,18 @@ class Cloud:
 
     def best_lines(self, *batches: tuple[Floats, Floats]) -> Lines:
         """Find the valleys along batches of directions and positions, and keep the deepest few."""
-        found = []
-        for directions, positions in batches:
-            sds, blurs = self.spreads(directions)
-            ratios, places = deepest_valleys(histograms(positions, sds), blurs, SMALLEST_SIDE)
-            found += zip(ratios.tolist(), (places * sds).tolist(), positions, strict=True)
-        best = sorted((line for line in found if np.isfinite(line[0])), key=lambda line: line[0])[:_N_REFINED]
-        sides = np.array([positions > place for _, place, positions in best], bool).reshape(-1, self.n_cells)
-        return Lines(np.array([line[0] for line in best]), sides)
+        directions = np.concatenate([directions for directions, _ in batches])
+        positions = [line for _, positions in batches for line in positions]
+        sds, blurs = self.spreads(directions)
+        batch_sds = np.split(sds, np.cumsum([len(directions) for directions, _ in batches]))
+        counts = np.concatenate([histograms(batch[1], sds) for batch, sds in zip(batches, batch_sds, strict=False)])
+        ratios, places = deepest_valleys(counts, blurs, SMALLEST_SIDE)
+        best = np.argsort(ratios, kind="stable")[: min(_N_REFINED, np.isfinite(ratios).sum())]
+        sides = np.empty((len(best), self.n_cells), bool)
+        for side, line in zip(sides, best, strict=True):
+            np.greater(positions[line], float(places[line] * sds[line]), out=side)
+        weights = np.abs(directions[best], dtype=np.float64)
+        return Lines(ratios[best], sides, weights.sum(axis=1) / np.linalg.norm(weights, axis=1))
 
     def square_separations(self, sides: NDArray[np.bool_]) -> NDArray[np.float64]:
         """Return (distance between the means of the two sides)² / (the mean of their two total variances)."""
@@ -104,12 +111,12 @@ class Cloud:
 
 
 @kernel
-def _count_hollow(points: Floats, radii: Floats, chords: NDArray[np.int64], enough: int) -> int:
-    """Count the chords whose middle has fewer than two cells within the neighbourhood radius of its ends."""
+def _count_hollow(points: Floats, reach: Floats, chords: NDArray[np.int64], enough: int) -> int:
+    """Count the chords whose middle has fewer than two cells within the reach of its ends."""
     n_hollow = 0
     for chord in range(len(chords)):
         a, b = chords[chord, 0], chords[chord, 1]
-        square_radius, n_near = max(radii[a], radii[b]) ** 2, 0
+        square_radius, n_near = max(reach[a], reach[b]) ** 2, 0
         for cell in range(len(points)):
             square = np.float32(0)
             for marker in range(points.shape[1]):
@@ -126,11 +133,12 @@ def _count_hollow(points: Floats, radii: Floats, chords: NDArray[np.int64], enou
     return n_hollow
 
 
-def is_convex(points: Floats, radii: Floats) -> bool:
+def is_convex(points: Floats, radii: Floats, spread: float) -> bool:
     """Tell whether the chords between random cells stay inside the cluster."""
     chords = np.random.default_rng(0).integers(len(points), size=(_N_CHORDS, 2))
     allowed = int(HOLLOW_SHARE * _N_CHORDS)
-    return bool(_count_hollow(points, radii, chords, allowed) <= allowed)
+    reach = np.maximum(HOLLOW_RADII * radii, np.float32(HOLLOW_OF_CLUSTER * spread))
+    return bool(_count_hollow(points, reach, chords, allowed) <= allowed)
 
 
 def best_cut(points: Floats, radii: Floats, max_resolution: float) -> Cut | None:
@@ -149,18 +157,18 @@ def best_cut(points: Floats, radii: Floats, max_resolution: float) -> Cut | None
     ]
     for _ in range(_N_REFINEMENTS):
         rounds.append(cloud.best_lines(cloud.discriminants(rounds[-1].sides)))
-    ratios, sides = (np.concatenate(part) for part in zip(*rounds, strict=True))
-    ratios, sides = ratios[ratios < 1], sides[ratios < 1]
+    lines = Lines(*(np.concatenate(part) for part in zip(*rounds, strict=True)))
+    ratios, sides, breadths = (part[lines.ratios < 1] for part in lines)
 
     prominence = SEPARATION * cloud.square_separations(sides) + 1e-30
     resolutions = ratios / np.minimum(VALLEY, prominence)
     convex = None
-    # Among the cuts that the default resolution makes, the one that explains most comes first.
-    for line in np.lexsort((ratios / prominence, np.maximum(resolutions, 1))):
+    # Among the cuts that the default resolution makes, a deep and prominent one on few markers comes first.
+    for line in np.lexsort((ratios / prominence * np.sqrt(breadths), np.maximum(resolutions, 1))):
         if resolutions[line] > max_resolution:
             break
         if ratios[line] > DEEP_VALLEY and convex is None:
-            convex = is_convex(points, radii)
+            convex = is_convex(points, radii, np.sqrt(cloud.variance))
         if (ratios[line] <= DEEP_VALLEY or convex) and 0 < np.count_nonzero(sides[line]) < len(points):
             return Cut(sides[line], float(resolutions[line]))
     return None

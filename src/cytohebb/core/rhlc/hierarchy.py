@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from ..graph import Floats, Ints
 from ..grouping import group_by
 from ..parallel import Workers
+from .borders import Borders
 from .cuts import SMALLEST_SIDE, best_cut
-from .islands import Borders
 
 MAX_RESOLUTION = 3.0
 
@@ -99,8 +99,9 @@ def build_hierarchy(
         return node.children
 
     nodes = [_Node(cells) for cells in members]
-    for _ in workers.track(workers.grow(cut, [nodes[i] for i in np.argsort(-np.diff(starts))]), "Cuts"):
-        pass
+    with workers.single_threaded_blas():
+        for _ in workers.track(workers.grow(cut, [nodes[i] for i in np.argsort(-np.diff(starts))]), "Cuts"):
+            pass
     root = _join_islands(nodes, np.diff(starts), np.array([points[cells].mean(axis=0) for cells in members]), borders)
 
     leaves, parents, resolutions = np.empty(len(points), np.int32), [0], [0.0]

@@ -71,8 +71,8 @@ def _growth_exponents(start: int, stop: int, graph: Graph, root_means: Floats, m
             mismatches[link] = min(max(np.float32(RATE) * (np.float32(1) - relative), np.float32(-3)), np.float32(1))
 
 
-def learn(initial: Graph, n_epochs: int, seed: int, workers: Workers) -> Graph:
-    """Return the weights after learning. They stay symmetric."""
+def learn(initial: Graph, n_epochs: int, seed: int, workers: Workers, *, local: bool = True) -> Graph:
+    """Return the weights after learning, which stay symmetric. Unless ``local``, all cells share the mean θ."""
     n_cells = initial.n_nodes
     graph = initial._replace(weights=initial.weights.copy())
     neurons, traces = new_neurons(n_cells), aligned_zeros(n_cells, len(STEPS_TO_MOMENTS), LANES)
@@ -89,5 +89,7 @@ def learn(initial: Graph, n_epochs: int, seed: int, workers: Workers) -> Graph:
             neurons = run(graph, neurons, n_steps, workers)
             traces[:, moment] = neurons.trace
         workers.over(_mismatch, n_cells, initial, traces, mismatches, root_means)
+        if not local:
+            root_means[:] = np.sqrt(np.mean(root_means**2))
         workers.over(adapt, n_cells)
     return graph

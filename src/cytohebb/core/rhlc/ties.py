@@ -1,7 +1,7 @@
 """Values that many cells share exactly: whole counts, and zeros.
 
-With few markers, such ties break a neighbour graph into sheets and heaps that are no populations. They are then
-spread out, much as cytometry software spreads counts for display:
+Ties put spikes into profiles and, with few markers, break a neighbour graph into sheets and heaps that are no
+populations. So they are spread out, much as cytometry software spreads counts for display:
 
 - a count, over the step to the next count;
 - the zeros, to below zero, as densely as the values just above them;
@@ -13,13 +13,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..graph import Floats
+from ..parallel import Workers
 
-_SAMPLE = 4096
+_SAMPLE = 8192
 # Fewer values than this are categories, not measurements.
-_LEAST_LEVELS = 5
+_LEAST_LEVELS = 4
 _DROPOUT_GAP, _DROPOUT_CORRELATION = 1.5, 0.2
-# Ties matter when spreading them moves this share of the cells by this share of their neighbourhood radius.
-_SHARE_OF_CELLS, _SHARE_OF_RADIUS = 0.02, 0.6
+# Ties have decided the neighbours when spreading moves this share of the cells by so many neighbourhood radii.
+_DISPLACED_SHARE, _DISPLACED_RADII = 0.02, 0.5
+# Zeros are spread generously, and most of that move crosses no gap in the graph.
+_WEIGHT_OF_ZEROS = 1 / 6
 
 
 def _are_dropouts(at_floor: NDArray[np.bool_], deciles: Floats, others: Floats) -> bool:
@@ -30,38 +33,55 @@ def _are_dropouts(at_floor: NDArray[np.bool_], deciles: Floats, others: Floats) 
     return bool(np.all(np.abs(contrast @ others) / len(others) <= _DROPOUT_CORRELATION * others.std(axis=0) + 1e-9))
 
 
-def _spread(values: Floats, others: Floats, rows: slice, rng: np.random.Generator) -> Floats:
-    """Spread one marker. ``others`` holds the other markers of the cells ``rows``."""
-    levels, level, counts = np.unique(values, return_inverse=True, return_counts=True)
-    if len(levels) < _LEAST_LEVELS or counts.max() == 1:
-        return values
+def _spread(values: Floats, sample: Floats, marker: int, finest: float, rng: np.random.Generator) -> Floats | None:
+    """Spread one marker, or return None if it has no ties to speak of. Steps below ``finest`` do not matter."""
+    levels, counts = np.unique(sample[:, marker], return_counts=True)
+    if not _LEAST_LEVELS <= len(levels) < 0.99 * len(sample):
+        return None
+    levels, counts = np.unique(values, return_counts=True)
     gaps = np.diff(levels)
-    # The smaller of the two gaps, so that a real gap beside a common value stays open
-    steps = np.minimum(np.r_[gaps[1], gaps], np.r_[gaps, gaps[-2]])
-    spread = values + np.where(counts > 1, steps, 0)[level] * (rng.random(len(values), dtype=np.float32) - 0.5)
+    # Neither side reaches much further than the other, so that a real gap beside a common value stays open.
+    down, up = np.r_[gaps[1], gaps], np.r_[gaps, gaps[-2]]
+    down, up = np.minimum(down, 1.5 * up), np.minimum(up, 1.5 * down)
+    spread = values.copy()
+    if (tied := np.flatnonzero((counts[1:] > 1) & (up[1:] > finest)) + 1).size:
+        cells = np.flatnonzero(np.isin(values, levels[tied]))
+        level, shares = np.searchsorted(levels, values[cells]), rng.triangular(-1, 0, 1, len(cells))
+        spread[cells] += shares * np.where(shares < 0, down[level], up[level])
 
-    at_floor = level == 0
-    if 0 < at_floor[rows].mean() < 1 and counts[0] > max(counts[1], len(values) / 200):
+    at_floor, sample_at_floor = values == levels[0], sample[:, marker] == levels[0]
+    if sample_at_floor.sum() > max(2, len(sample) / 200):
         above = spread[~at_floor]
-        deciles = np.quantile(above, np.arange(10) / 10)
-        deciles[0] = levels[0] + steps[0] / 2
-        if _are_dropouts(at_floor[rows], deciles, others):
-            spread[at_floor] = rng.choice(above, counts[0]) + steps[1] * (rng.random(counts[0]) - 0.5)
+        above.sort()
+        deciles = above[np.arange(10) * len(above) // 10]
+        deciles[0] = levels[0] + up[0] / 2
+        if _are_dropouts(sample_at_floor, deciles, np.delete(sample, marker, axis=1)):
+            # Drawn between quantiles, since copies of the few extreme values would form heaps of their own
+            lower = np.geomspace(min(16 / len(above), 0.1), 0.5, 12)
+            shares = np.r_[lower, 1 - lower[-2::-1]]
+            spread[at_floor] = np.interp(
+                rng.uniform(shares[0], shares[-1], counts[0]), shares, np.quantile(above, shares)
+            )
         else:
             width = min((deciles[1] - deciles[0]) * counts[0] / (len(above) / 10), 2 * values.std())
-            spread[at_floor] = deciles[0] - np.abs(rng.normal(0, 0.8 * max(width, steps[0]), counts[0]))
+            spread[at_floor] = deciles[0] - np.abs(rng.standard_normal(counts[0], np.float32)) * (
+                0.8 * max(width, up[0])
+            )
     return spread
 
 
-def _spread_all(points: Floats, seed: int) -> Floats:
-    rng, rows = np.random.default_rng(seed), slice(None, None, len(points) // _SAMPLE + 1)
-    sample = points[rows] - points[rows].mean(axis=0)
-    columns = [_spread(values, np.delete(sample, marker, axis=1), rows, rng) for marker, values in enumerate(points.T)]
-    return np.stack(columns, axis=1).astype(np.float32, copy=False)
-
-
-def untie(points: Floats, radii: Floats, seed: int) -> Floats | None:
-    """Return the points with their ties spread out, or None if ties do not decide who the neighbours are."""
+def untie(points: Floats, radii: Floats, seed: int, workers: Workers) -> bool:
+    """Spread out the ties, in place. Return whether they had decided who the neighbours are."""
     rows = slice(None, None, len(points) // _SAMPLE + 1)
-    moves = np.linalg.norm(_spread_all(points[rows], 0) - points[rows], axis=1)
-    return _spread_all(points, seed) if (moves > _SHARE_OF_RADIUS * radii[rows]).mean() > _SHARE_OF_CELLS else None
+    sample, finest = points[rows].copy(), 0.1 * float(np.median(radii[rows]))
+
+    def spread(marker: int) -> Floats | None:
+        return _spread(points[:, marker].copy(), sample, marker, finest, np.random.default_rng([seed, marker]))
+
+    for marker, values in enumerate(workers.map(spread, range(points.shape[1]))):
+        if values is not None:
+            points[:, marker] = values
+    moves = np.linalg.norm(
+        (points[rows] - sample) * np.where(sample == sample.min(axis=0), _WEIGHT_OF_ZEROS, 1), axis=1
+    )
+    return bool((moves > _DISPLACED_RADII * radii[rows]).mean() > _DISPLACED_SHARE)
