@@ -108,8 +108,12 @@ def test_numba_kernels_stay_in_core():
 
 
 def test_the_command_uses_the_public_api_only():
-    ours = {name.split(".")[1] for name in imported_modules(PACKAGE / "cli.py") if name.startswith("cytohebb.")}
-    assert ours <= set(ch.__all__)
+    imports = {
+        name for part in ("cli", "report") for path in (PACKAGE / part).glob("*.py") for name in imported_modules(path)
+    }
+    assert "cytohebb" in imports
+    ours = {name for name in imports if re.match(r"cytohebb\.(?!cli\b|report\b)", name)}
+    assert {name.removeprefix("cytohebb.") for name in ours} <= {*ch.__all__, *PUBLIC}
 
 
 def test_importing_the_package_leaves_heavy_libraries_unloaded():
