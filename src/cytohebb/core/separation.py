@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from .graph import Floats, Ints
-from .rhlc.cuts import DEEP_VALLEY, Cloud, is_convex
+from .rhlc.cuts import Cloud
 from .rhlc.valleys import MARGIN, smooth
 
 N_BINS = 96
@@ -106,7 +106,6 @@ def _measure(positions: Floats, kinds: NDArray[np.integer], blur_share: float, *
 
 def pair_profile(
     points: Floats,
-    radii: Floats,
     neighbors: Ints,
     groups: NDArray[np.integer],
     labelled: NDArray[np.bool_],
@@ -122,9 +121,9 @@ def pair_profile(
     rows, slots = np.nonzero(groups[neighbors[cells]] == np.where(second, *pair)[:, None])
     mixed_by_links = np.bincount(second[rows], minlength=2) / (np.bincount(second) * neighbors.shape[1])
     shares = straight.counts[:2] / np.maximum(straight.counts[:2].sum(axis=1, keepdims=True), 1)
-    if shares.min(axis=0).sum() / 2 <= mixed_by_links.mean() + _EXCESS_OVERLAP and (
-        straight.depth >= 1 - DEEP_VALLEY or is_convex(members, radii[cells], np.sqrt(cloud.variance))
-    ):
+    plane = cloud.plane(directions[0])
+    tells_apart = shares.min(axis=0).sum() / 2 <= mixed_by_links.mean() + _EXCESS_OVERLAP
+    if tells_apart and (not plane.is_hollow() or plane.ridge_dips(second)):
         return straight
     if not len(rows):
         return straight._replace(depth=1.0, depth_low=1.0, depth_high=1.0, curved=True)  # no link crosses the gap

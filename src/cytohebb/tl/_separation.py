@@ -100,7 +100,7 @@ def separation(
         numbered = numbered or touching_pairs(points, widened, neighbors)
         with workers.single_threaded_blas():
             profiles = workers.map(
-                lambda pair: pair_profile(points, radii, neighbors, widened, labelled, pair), numbered, "Valleys"
+                lambda pair: pair_profile(points, neighbors, widened, labelled, pair), numbered, "Valleys"
             )
 
     first, second = np.array(numbered).T

@@ -8,13 +8,14 @@ A cut with valley ratio v and separation s (the distance between the two sides o
 resolution  v / min(VALLEY, SEPARATION · s²)  upwards. So a split that explains little of a cluster needs a deep valley.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..graph import Floats
-from ..parallel import kernel
+from .shadows import DEEP_VALLEY, Plane, is_thin_and_curved, plane_of
 from .valleys import deepest_valleys, histograms
 
 VALLEY = 0.85
@@ -22,16 +23,10 @@ SEPARATION = 0.75
 SMALLEST_SIDE = 8
 # Least blur of a profile: these shares of the cluster's whole spread, and of its spread along the line
 BLUR_OF_CLUSTER, BLUR_OF_LINE = 0.07, 0.15
-# The shadow of a curved shape has false valleys, so only this deep a valley can cut a cluster that is not convex.
-DEEP_VALLEY = 0.25
-# It is convex unless this share of its chords pass through a hollow: a ball of so many neighbourhood radii, and at
-# least this share of the cluster's spread.
-HOLLOW_SHARE, HOLLOW_RADII, HOLLOW_OF_CLUSTER = 0.1, 2.0, 0.15
 
 _N_AXES, _N_REFINED, _N_REFINEMENTS = 4, 8, 2
 _TAIL_SDS = 3.0
 _SHRINKAGE = 1.0
-_N_CHORDS = 128
 
 
 class Cut(NamedTuple):
@@ -42,11 +37,11 @@ class Cut(NamedTuple):
 
 
 class Lines(NamedTuple):
-    """For each of several lines: its valley ratio, the cells beyond the valley, and √(the markers it draws on)."""
+    """For each of several lines: its valley ratio, the cells beyond the valley, and its direction."""
 
     ratios: NDArray[np.float64]
     sides: NDArray[np.bool_]
-    breadths: NDArray[np.float64]
+    directions: Floats
 
 
 class Cloud:
@@ -96,8 +91,11 @@ class Cloud:
         sides = np.empty((len(best), self.n_cells), bool)
         for side, line in zip(sides, best, strict=True):
             np.greater(positions[line], float(places[line] * sds[line]), out=side)
-        weights = np.abs(directions[best], dtype=np.float64)
-        return Lines(ratios[best], sides, weights.sum(axis=1) / np.linalg.norm(weights, axis=1))
+        return Lines(ratios[best], sides, directions[best])
+
+    def plane(self, direction: Floats) -> Plane:
+        """Look at the cells along a direction and across it."""
+        return plane_of(self.markers, self.covariance, direction)
 
     def square_separations(self, sides: NDArray[np.bool_]) -> NDArray[np.float64]:
         """Return (distance between the means of the two sides)² / (the mean of their two total variances)."""
@@ -108,37 +106,6 @@ class Cloud:
         inside = second_moment / share - square_sums / share**2
         outside = (self.variance - second_moment) / (1 - share) - square_sums / (1 - share) ** 2
         return square_sums / (share * (1 - share)) ** 2 / np.maximum((inside + outside) / 2, 1e-9 * self.variance)
-
-
-@kernel
-def _count_hollow(points: Floats, reach: Floats, chords: NDArray[np.int64], enough: int) -> int:
-    """Count the chords whose middle has fewer than two cells within the reach of its ends."""
-    n_hollow = 0
-    for chord in range(len(chords)):
-        a, b = chords[chord, 0], chords[chord, 1]
-        square_radius, n_near = max(reach[a], reach[b]) ** 2, 0
-        for cell in range(len(points)):
-            square = np.float32(0)
-            for marker in range(points.shape[1]):
-                gap = points[cell, marker] - (points[a, marker] + points[b, marker]) * np.float32(0.5)
-                square += gap * gap
-                if square > square_radius:
-                    break
-            n_near += square <= square_radius
-            if n_near == 2:
-                break
-        n_hollow += n_near < 2
-        if n_hollow > enough:
-            break
-    return n_hollow
-
-
-def is_convex(points: Floats, radii: Floats, spread: float) -> bool:
-    """Tell whether the chords between random cells stay inside the cluster."""
-    chords = np.random.default_rng(0).integers(len(points), size=(_N_CHORDS, 2))
-    allowed = int(HOLLOW_SHARE * _N_CHORDS)
-    reach = np.maximum(HOLLOW_RADII * radii, np.float32(HOLLOW_OF_CLUSTER * spread))
-    return bool(_count_hollow(points, reach, chords, allowed) <= allowed)
 
 
 def best_cut(points: Floats, radii: Floats, max_resolution: float) -> Cut | None:
@@ -158,17 +125,20 @@ def best_cut(points: Floats, radii: Floats, max_resolution: float) -> Cut | None
     for _ in range(_N_REFINEMENTS):
         rounds.append(cloud.best_lines(cloud.discriminants(rounds[-1].sides)))
     lines = Lines(*(np.concatenate(part) for part in zip(*rounds, strict=True)))
-    ratios, sides, breadths = (part[lines.ratios < 1] for part in lines)
+    ratios, sides, directions = (part[lines.ratios < 1] for part in lines)
 
     prominence = SEPARATION * cloud.square_separations(sides) + 1e-30
     resolutions = ratios / np.minimum(VALLEY, prominence)
-    convex = None
+    weights = np.abs(directions, dtype=np.float64)
+    n_markers_used = weights.sum(axis=1) ** 2 / np.square(weights).sum(axis=1)
+    curved = cache(lambda: is_thin_and_curved(points, radii, np.sqrt(cloud.variance)))
     # Among the cuts that the default resolution makes, a deep and prominent one on few markers comes first.
-    for line in np.lexsort((ratios / prominence * np.sqrt(breadths), np.maximum(resolutions, 1))):
+    for line in np.lexsort((ratios / prominence * n_markers_used**0.25, np.maximum(resolutions, 1))):
         if resolutions[line] > max_resolution:
             break
-        if ratios[line] > DEEP_VALLEY and convex is None:
-            convex = is_convex(points, radii, np.sqrt(cloud.variance))
-        if (ratios[line] <= DEEP_VALLEY or convex) and 0 < np.count_nonzero(sides[line]) < len(points):
+        if sides[line].all() or not sides[line].any() or (ratios[line] > DEEP_VALLEY and curved()):
+            continue
+        plane = cloud.plane(directions[line])
+        if not plane.is_hollow() or plane.ridge_dips(sides[line]):
             return Cut(sides[line], float(resolutions[line]))
     return None

@@ -1,0 +1,91 @@
+"""Telling a valley from the shadow of a curved shape.
+
+Seen from the side, a ring has two peaks and a valley between them. Seen in the plane of that line and the widest
+direction across it, the ring is hollow, and its ridge runs through the "valley" at full height. A convex population
+is never hollow, and between two real populations the ridge dips.
+
+A thin shape that curves out of every plane is found by its chords in all dimensions. Only a deep valley cuts it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..graph import Floats
+from ..parallel import kernel
+from .valleys import MARGIN
+
+# A shape is hollow if this share of its chords have, at their middle, under this share of the density at their ends.
+HOLLOW_SHARE, HOLLOW_DENSITY = 0.1, 0.3
+RIDGE_DIP = 0.6
+DEEP_VALLEY = 0.25
+_BLUR = 0.13  # of the spread in the plane
+_N_BINS, _BINS_PER_BLUR = 96, 1.5
+_N_CHORDS = 512
+
+_BELL = np.exp(-0.5 * (np.subtract.outer(np.arange(_N_BINS), np.arange(_N_BINS)) / _BINS_PER_BLUR) ** 2)
+_BELL *= np.sqrt(2)  # gives a smoothed count the variance of a Poisson count
+
+
+class Plane(NamedTuple):
+    """The smoothed counts of cells in a plane, and each cell's place on that grid."""
+
+    density: NDArray[np.float64]
+    along: NDArray[np.intp]
+    across: NDArray[np.intp]
+
+    def is_hollow(self) -> bool:
+        """Tell whether many chords between cells pass through nearly empty space."""
+        a, b = np.random.default_rng(0).integers(len(self.along), size=(2, _N_CHORDS))
+        ends = np.minimum(*(self.density[self.along[end], self.across[end]] for end in (a, b)))
+        middles = self.density[(self.along[a] + self.along[b]) // 2, (self.across[a] + self.across[b]) // 2]
+        return bool(np.mean(middles + 1 < HOLLOW_DENSITY * ends) > HOLLOW_SHARE)
+
+    def ridge_dips(self, side: NDArray[np.bool_]) -> bool:
+        """Tell whether the highest density on a cut is surely well below the highest on either side."""
+        ridge = np.sqrt(self.density.max(axis=1))
+        cut = np.clip(np.searchsorted(np.cumsum(np.bincount(self.along)), len(side) - side.sum()), 1, _N_BINS - 2)
+        saddle, peak = ridge[cut - 1 : cut + 2].min(), min(ridge[:cut].max(), ridge[cut + 1 :].max())
+        return bool(saddle + MARGIN < RIDGE_DIP**0.5 * (peak - MARGIN))
+
+
+def plane_of(markers: Floats, covariance: NDArray[np.float64], direction: Floats) -> Plane:
+    """Look at centred cells (markers x cells) in the plane of a direction and the widest direction across it."""
+    line = direction / (np.linalg.norm(direction.astype(np.float64)) or 1)
+    flatten = np.eye(len(line)) - np.outer(line, line)
+    axes = np.stack([line, flatten @ np.linalg.eigh(flatten @ covariance @ flatten)[1][:, -1]])
+    bin_width = _BLUR * np.sqrt(np.trace(axes @ covariance @ axes.T)) / _BINS_PER_BLUR or 1
+    along, across = ((axes / bin_width).astype(np.float32) @ markers + _N_BINS / 2).clip(0, _N_BINS - 1).astype(np.intp)
+    counts = np.bincount(along * _N_BINS + across, minlength=_N_BINS**2).reshape(_N_BINS, _N_BINS)
+    return Plane(_BELL @ counts @ _BELL, along, across)
+
+
+@kernel
+def _count_hollow(points: Floats, reach: Floats, chords: NDArray[np.int64], enough: int) -> int:
+    """Count the chords whose middle has fewer than two cells within the reach of its ends."""
+    n_hollow = 0
+    for chord in range(len(chords)):
+        a, b = chords[chord, 0], chords[chord, 1]
+        square_radius, n_near = max(reach[a], reach[b]) ** 2, 0
+        for cell in range(len(points)):
+            square = np.float32(0)
+            for marker in range(points.shape[1]):
+                gap = points[cell, marker] - (points[a, marker] + points[b, marker]) * np.float32(0.5)
+                square += gap * gap
+                if square > square_radius:
+                    break
+            n_near += square <= square_radius
+            if n_near == 2:
+                break
+        n_hollow += n_near < 2
+        if n_hollow > enough:
+            break
+    return n_hollow
+
+
+def is_thin_and_curved(points: Floats, radii: Floats, spread: float) -> bool:
+    """Tell whether many chords between cells pass through empty space, in all dimensions."""
+    chords = np.random.default_rng(0).integers(len(points), size=(_N_CHORDS // 4, 2))
+    reach, allowed = np.maximum(2 * radii, np.float32(_BLUR * spread)), int(HOLLOW_SHARE * len(chords))
+    return bool(_count_hollow(points, reach, chords, allowed) > allowed)
