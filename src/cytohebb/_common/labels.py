@@ -30,7 +30,7 @@ def read_labels(adata: AnnData, key: str) -> tuple[NDArray[np.int64], list[str]]
     return labels.codes.astype(np.int64), [str(name) for name in labels.categories]
 
 
-def by_falling_size(groups: NDArray[np.integer]) -> pd.Categorical:
+def by_falling_size(groups: NDArray[np.integer]) -> "pd.Categorical[str]":
     """Name groups "0", "1", ... by falling size; negative numbers become the last category, "unassigned"."""
     assigned = groups >= 0
     sizes = np.bincount(groups[assigned])

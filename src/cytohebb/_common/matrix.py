@@ -11,6 +11,9 @@ from scipy import sparse
 from .channels import select_channels
 from .history import require_ready
 
+# Beside a value this many times the usual spread, the other squared distances would vanish in float32.
+_MAX_RANGE = 1e13
+
 
 class Matrix(NamedTuple):
     """Finite values, cells x columns, and the arguments that choose them again."""
@@ -48,8 +51,8 @@ def choose_matrix(
         names = [f"column {column} of obsm[{use_rep!r}]" for column in range(values.shape[1])]
     else:
         if layer is not None and layer not in adata.layers:
-            raise KeyError(f"{layer!r} is not a layer. Choose among {[name for name in adata.layers if name]}.")
-        whole = adata.X if layer is None else adata.layers[layer]
+            raise KeyError(f"{layer!r} is not a layer. Choose among {list(filter(None, adata.layers.keys()))}.")
+        whole: Any = adata.X if layer is None else adata.layers[layer]
         if whole is None or adata.n_vars == 0:
             raise ValueError("adata.X is empty. Name the values with layer= or use_rep=.")
         columns = select_channels(adata, markers)
@@ -63,6 +66,7 @@ def choose_matrix(
         raise ValueError(f"The values are of type {values.dtype}. Convert them to numbers.")
     values = np.ascontiguousarray(values, dtype=np.float32 if values.dtype == np.float32 else np.float64)
     _require_finite(values, names)
+    _refuse_absurd(values, names)
     return Matrix(values, source)
 
 
@@ -81,3 +85,14 @@ def _require_finite(values: NDArray[np.floating], names: Sequence[str]) -> None:
         f"{len(rows)} cells have NaN or infinite values, in {', '.join(columns)}; the first is row {rows[0]}. "
         "Drop those cells, or choose other markers."
     )
+
+
+def _refuse_absurd(values: NDArray[np.floating], names: Sequence[str]) -> None:
+    sample = values[:: len(values) // 500 + 1].astype(np.float64)
+    offsets = np.abs(sample - np.median(sample, axis=0))
+    if offsets.any() and max(values.max(), -values.min()) > _MAX_RANGE * np.median(offsets[offsets > 0]):
+        row, column = np.unravel_index(np.abs(values).argmax(), values.shape)
+        raise ValueError(
+            f"Row {row} has the value {values[row, column]:.3g} in {names[int(column)]}, which is too far from the others "
+            "to measure distances beside it. Drop such cells, or choose other markers."
+        )

@@ -59,7 +59,7 @@ class CellGraph:
         """Write ``uns[key]`` and the two matrices in ``obsp``, as scanpy would."""
         _, indices, distances = self.neighbors
         if self.params["metric"] == "cosine":
-            distances = distances**2 / 2
+            distances = distances * distances / np.float32(2)
         stored_distances = self.to_sparse(directed(indices, distances), workers, keep_zeros=True)
         connectivities = self.to_sparse(fuzzy_graph(indices, distances, self.union, workers), workers)
         prefix = "" if key == DEFAULT_KEY else f"{key}_"
@@ -128,7 +128,7 @@ def find_graph(
     stored_k = int(np.ravel(params["n_neighbors"])[0]) - 1 if "n_neighbors" in params else None
     stored_source = _source_of(adata, params) if entry else {}
 
-    asked = {"markers": markers, "layer": layer, "use_rep": use_rep}
+    asked: dict[str, Any] = {"markers": markers, "layer": layer, "use_rep": use_rep}
     asked = {name: value for name, value in asked.items() if value is not None}
     inherited = dict(stored_source)
     if "checksum" not in params and neighbors_key is None:

@@ -1,6 +1,7 @@
 """Communities of high modularity, by Leiden or Louvain."""
 
 import random
+from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
@@ -12,6 +13,7 @@ from .parallel import Workers
 
 Algorithm = Literal["leiden", "louvain"]
 _CYCLES = 2
+_TOP_NODES, _MAX_LEVELS, _FINER = 500, 2, 64
 # Groups stop growing at about this many cells' weight.
 _GROUP_SIZE = 200
 
@@ -65,21 +67,40 @@ def plain_communities(graph: Graph, algorithm: Algorithm, resolution: float, see
     return np.array(found.membership, np.int32)
 
 
-def communities(graph: Graph, algorithm: Algorithm, resolution: float, seed: int, workers: Workers) -> Ints:
-    """Gather cells into small groups, let igraph cluster the groups, then move single cells. Repeat."""
+def _improve(
+    graph: Graph,
+    labels: Ints | None,
+    level: int,
+    on_top: Callable[[Graph, Ints | None], Ints],
+    penalty: float,
+    workers: Workers,
+) -> Ints:
+    """Gather nodes into groups within their communities, relabel the groups, then move single nodes."""
+    if graph.n_nodes <= _TOP_NODES or level == _MAX_LEVELS:
+        return on_top(graph, labels)
     masses = strengths(graph, workers)
-    if not masses.any():
+    group_penalty = max(_FINER * penalty, 1 / (_GROUP_SIZE * masses.mean()))
+    fences = np.zeros(graph.n_nodes, np.int32) if labels is None else labels
+    groups, n_groups = gather(graph, masses, group_penalty, fences, 2, workers)
+    coarse_labels = np.empty(n_groups, np.int32)
+    coarse_labels[groups] = fences
+    coarse = coarsen(graph, groups, n_groups, workers)
+    coarse_labels = _improve(coarse, None if labels is None else coarse_labels, level + 1, on_top, penalty, workers)
+    return renumber(polish(graph, masses, penalty, coarse_labels[groups], 10, workers))[0]
+
+
+def communities(graph: Graph, algorithm: Algorithm, resolution: float, seed: int, workers: Workers) -> Ints:
+    """Let igraph cluster a few hundred groups of cells, and do the large levels below it in threads."""
+    total = strengths(graph, workers).sum()
+    if not total:
         return np.arange(graph.n_nodes, dtype=np.int32)
-    penalty = resolution / masses.sum()
-    group_penalty = max(8 * penalty, 1 / (_GROUP_SIZE * masses.mean()))
-    labels = np.zeros(graph.n_nodes, np.int32)
-    for cycle in workers.track(range(_CYCLES), "Communities"):
-        groups, n_groups = gather(graph, masses, group_penalty, labels, 2, workers)
-        start = np.empty(n_groups, np.int32)
-        start[groups] = labels
-        coarse = coarsen(graph, groups, n_groups, workers)
-        labels = _by_igraph(coarse, algorithm, resolution, seed, start if cycle else None, workers)[groups]
-        labels, _ = renumber(polish(graph, masses, penalty, labels, 10, workers))
+
+    def on_top(top: Graph, start: Ints | None) -> Ints:
+        return _by_igraph(top, algorithm, resolution, seed, start, workers)
+
+    labels = _improve(graph, None, 0, on_top, resolution / total, workers)
+    for _ in workers.track(range(_CYCLES - 1), "Communities"):
+        labels = _improve(graph, labels, 0, on_top, resolution / total, workers)
     return labels
 
 

@@ -30,7 +30,7 @@ class Graph(NamedTuple):
 
 
 class Union(NamedTuple):
-    """The union of the kNN links. Row ``i`` lists its own k neighbours, then the cells whose link it does not return."""
+    """The union of the kNN links. Row ``i`` lists its own k neighbours, then cells that only link to it."""
 
     indptr: NDArray[np.int64]
     indices: Ints
@@ -155,7 +155,8 @@ def _coarse_rows(
 
 def coarsen(graph: Graph, groups: Ints, n_groups: int, workers: Workers) -> Graph:
     """Make each group one node. Its inner links, counted from both ends, become its link to itself."""
-    parts = workers.over(_coarse_rows, n_groups, graph, groups, *group_by(groups, n_groups), step=n_groups // 32 + 1)
+    step = n_groups // min(32, len(graph.indices) // 50_000 + 1) + 1
+    parts = workers.over(_coarse_rows, n_groups, graph, groups, *group_by(groups, n_groups), step=step)
     lengths, indices, weights = (np.concatenate(part) for part in zip(*parts, strict=True))
     return Graph(np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)]), indices, weights)
 

@@ -5,6 +5,7 @@ ranges. They never depend on the number of threads, so neither do the results. U
 quickly, balances uneven work, and lets Ctrl-C and progress bars in between ranges.
 """
 
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager
@@ -12,23 +13,52 @@ from functools import cache
 from typing import Any, Self
 
 import numba
+from numba.core import event
 from threadpoolctl import ThreadpoolController
 
 Progress = Callable[..., Iterable[Any]]
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function with numba, and keep the machine code on disk."""
-    compile_with = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     try:
-        return numba.njit(cache=True, **compile_with)(function)
+        return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
     except RuntimeError:  # neither the install nor the user's cache folder is writable
-        return numba.njit(**compile_with)(function)
+        return numba.njit(nogil=True, **_OPTIONS)(function)
 
 
 def inline(function: Callable[..., Any]) -> Any:
     """Compile a helper that only kernels call."""
-    return numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True)(function)
+    return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)  # type: ignore[call-overload]
+
+
+N_CORES: int = numba.config.NUMBA_DEFAULT_NUM_THREADS  # type: ignore[attr-defined]
+
+
+def default_threads() -> int:
+    """Return numba's number of threads, which users may have limited."""
+    return int(numba.get_num_threads())
+
+
+class CompilationNotice(event.Listener):
+    """Calls back once, when one of our kernels first has to be compiled because it is not in the cache."""
+
+    def __init__(self, callback: Callable[[], None]) -> None:
+        self._callback, self._unsaid = callback, threading.Lock()
+
+    def listening(self) -> AbstractContextManager[Any]:
+        """Listen for the length of a ``with`` block."""
+        return event.install_listener("numba:compile", self)
+
+    def on_start(self, started: Any) -> None:
+        """Handle the start of a compilation."""
+        is_ours = started.data["dispatcher"].py_func.__module__.startswith("cytohebb.")
+        if is_ours and self._unsaid.acquire(blocking=False):
+            self._callback()
+
+    def on_end(self, ended: Any) -> None:
+        """Ignore its end."""
 
 
 _blas = cache(ThreadpoolController)  # it scans the loaded libraries, which takes milliseconds

@@ -1,4 +1,4 @@
-"""How deep is the valley between two groups of cells?
+"""The depth of the valley between two groups of cells.
 
 The profile is taken along the discriminant of the two groups. Where they form a curved shape, whose shadow would
 mislead, it is taken across their border, patch by patch. The depth is 1 - (valley height) / (lower peak).

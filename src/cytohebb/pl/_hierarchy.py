@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def hierarchy(adata: AnnData, key: str = "rhlc", *, ax: Axes | None = None) -> Axes:
+def hierarchy(adata: AnnData, *, key: str = "rhlc", ax: Axes | None = None) -> Axes:
     """Draw how RHLC's clusters part as the resolution rises.
 
     Islands are apart from resolution 0. The dashed line is the present cut, and each tick beyond it is one more
@@ -67,7 +67,7 @@ def hierarchy(adata: AnnData, key: str = "rhlc", *, ax: Axes | None = None) -> A
     ax.axvline(cut, color="grey", linestyle="--", linewidth=0.8)
     ax.set_xscale("function", functions=(lambda x: np.sign(x) * np.sqrt(np.abs(x)), lambda x: x * np.abs(x)))
     ax.set(xlim=(-0.001, MAX_RESOLUTION), ylim=(len(shown) - 0.3, -0.7))
-    ax.set_xticks(ticks := [0, 0.1, 0.25, 0.5, 1, 2, 3], [f"{tick:g}" for tick in ticks])
+    ax.set_xticks(ticks := [0, 0.1, 0.25, 0.5, 1, 1.5, 2], [f"{tick:g}" for tick in ticks])
     ax.set_xlabel("Resolution", **TEXT)
     ax.set_title(f"{key}: clusters (cells)", loc="right", **TEXT)
     name_ticks(ax.yaxis, labels)

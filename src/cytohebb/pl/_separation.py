@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 _LINES: dict[str, dict[str, Any]] = {
     "continuum": {"color": "#B2182B", "linewidth": 2.6},
     "valley": {"color": "#2166AC", "linewidth": 1.2},
-    "separate": {"color": "0.75", "linewidth": 0.7},
-    "unclear": {"color": "0.45", "linewidth": 0.9, "linestyle": ":"},
+    "separate": {"color": "0.8", "linewidth": 0.7},
+    "unclear": {"color": "#E08214", "linewidth": 0.9, "linestyle": "--"},
 }
 
 
@@ -78,10 +78,15 @@ def _draw_map(ax: Axes | None, pairs: pd.DataFrame, colors: dict[str, str]) -> A
     for (a, b), verdict in zip(ends, pairs["verdict"], strict=True):
         ax.plot(*places[[a, b]].T, zorder=1 + _LINES[verdict]["linewidth"] / 10, **_LINES[verdict])
     areas = 30 + 350 * np.sqrt(np.array(list(sizes.values())) / max(sizes.values()))
-    ax.scatter(*places.T, s=areas, c=[colors[name] for name in sizes], edgecolors="white", zorder=2)
+    ax.scatter(places[:, 0], places[:, 1], s=areas, c=[colors[name] for name in sizes], edgecolors="white", zorder=2)
     halo = [withStroke(linewidth=2.5, foreground="white")]
     for name, place, area in zip(sizes, places, areas, strict=True):
-        above = {"xytext": (0, np.sqrt(area) / 2 + 1), "textcoords": "offset points", "ha": "center", "va": "bottom"}
+        above: dict[str, Any] = {
+            "xytext": (0, np.sqrt(area) / 2 + 1),
+            "textcoords": "offset points",
+            "ha": "center",
+            "va": "bottom",
+        }
         ax.annotate(shorten(name), place, path_effects=halo, **above, **TEXT)
     handles = [Line2D([], [], label=verdict, **style) for verdict, style in _LINES.items()]
     ax.legend(handles=handles, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=FONT_SIZE)

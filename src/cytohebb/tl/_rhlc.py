@@ -41,7 +41,7 @@ def rhlc(
         Cells x channels, transformed.
     {graph}
     resolution
-        Higher values, up to 3, accept shallower valleys and give more clusters. :func:`recut` changes it afterwards.
+        Higher values, up to 2, accept shallower valleys and give more clusters. :func:`recut` changes it afterwards.
     readout
         "valleys" merges across everything but valleys in density, and assigns every cell. "components" is the paper's:
         one distance scale for all cells, and a cluster for each group joined by strong links. Groups of under 10
@@ -94,7 +94,7 @@ def rhlc(
     if readout == "valleys":
         write_hierarchy(adata, key_added, graph.by_row(leaves), hierarchy, n_branches)
     elif leaf_key(key_added) in adata.obs:
-        del adata.obs[leaf_key(key_added)]
+        del adata.obs[leaf_key(key_added)]  # type: ignore[union-attr]
     return adata if copy else None
 
 
@@ -116,7 +116,7 @@ def recut(
     adata
         An object on which :func:`rhlc` has run.
     resolution
-        Above 0 and up to 3. Give this or ``n_clusters``.
+        Above 0 and up to 2. Give this or ``n_clusters``.
     n_clusters
         The number of clusters, at most the number of leaves.
     key

@@ -28,7 +28,8 @@ class Neighbors(NamedTuple):
 def in_safe_units(values: NDArray[np.floating]) -> tuple[Floats, float]:
     """Return float32 values near 1 in size, whose squares can neither overflow nor vanish, and their unit."""
     if values.dtype != np.float32:
-        values = values - values[0]  # or the cast would round away a small spread around a large offset
+        # Centred, or the cast would round away a small spread around a large offset
+        values = values - np.median(values[:: len(values) // 100 + 1], axis=0)
     # A power of two, so that scaling rounds nothing.
     exponent = int(np.frexp(max(values.max(), -values.min()))[1])
     return np.ascontiguousarray(np.ldexp(values, -exponent), dtype=np.float32), 2.0**exponent

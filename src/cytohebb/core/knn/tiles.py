@@ -100,7 +100,7 @@ def tile_order(values: Floats, seed: int, workers: Workers) -> tuple[NDArray[np.
         rows = shuffled[by_region[region_starts[number] : region_starts[number + 1]]]
         centres, tile = _kmeans(values.take(rows, axis=0), -(-len(rows) // TILE_SIZE))
         by_tile, starts = group_by(tile, len(centres))
-        sliced = [np.arange(*starts[tile : tile + 2], LARGEST_TILE) for tile in range(len(centres))]
+        sliced = [np.arange(starts[tile], starts[tile + 1], LARGEST_TILE) for tile in range(len(centres))]
         return rows[by_tile], region_starts[number] + np.concatenate(sliced)
 
     orders, starts = zip(*workers.map(cut, range(n_regions)), strict=True)

@@ -64,7 +64,10 @@ def by_components(neighbors: Neighbors, union: Union, n_epochs: int, seed: int, 
     radii[:] = np.median(radii)
     initial = initial_weights(weigh(union, neighbors.distances, workers), radii, workers)
     learned = learn(initial, n_epochs, seed, workers, local=False)
-    strong = sparse.csr_matrix((learned.weights >= STRONG_LINK, learned.indices, learned.indptr), copy=True)
+    identical = initial.weights == 1
+    strong = sparse.csr_matrix(
+        ((learned.weights >= STRONG_LINK) | identical, learned.indices, learned.indptr), copy=True
+    )
     strong.eliminate_zeros()
     groups = connected_components(strong, directed=False)[1]
     groups[np.bincount(groups)[groups] < SMALLEST_COMPONENT] = -1

@@ -1,7 +1,7 @@
 """What the links say about the border between two groups of cells.
 
-*Contact* is the sum over the links of wᵢⱼ (1/sᵢ + 1/sⱼ) / 2, with the initial weights w and their row sums s: the number
-of cells that would cross in one step of a random walk.
+*Contact* is the sum over the links of wᵢⱼ (1/sᵢ + 1/sⱼ) / 2, with the initial weights w and their row sums s: the
+number of cells that would cross in one step of a random walk.
 
 *Depth* is the dip in density: the mean log radius of the links on the border, less that inside the sparser group. A
 link has the larger radius of its two cells, and counts by its contact over that radius. This samples a border as evenly
@@ -21,55 +21,51 @@ from numpy.typing import NDArray
 
 from ..graph import Floats, Graph, Ints, coarsen, strengths
 from ..grouping import group_by
-from ..parallel import Workers, kernel
+from ..parallel import Workers, inline, kernel
 
-Sums = NDArray[np.float64]
+# The columns of `Borders.sums`. The seam sums leave out the links inside an assembly.
+INITIAL, CONTACT, SAMPLES, LOG_RADIUS, STEP, SEAM_INITIAL, SEAM_LEARNED = range(7)
+_N_SUMS = 7
 _LEAST_SEAM_LOSS = 0.05
+_GROUPS_PER_TASK = 256
 
 
 class Borders(NamedTuple):
-    """Sums over the links from group ``a`` to group ``b``. Where ``a == b`` they describe a group's inside."""
+    """A graph of groups with the learned weights, and more sums for each link. A group's self-link is its inside."""
 
-    a: Ints
-    b: Ints
-    learned: Sums
-    initial: Sums
-    seam_learned: Sums
-    seam_initial: Sums
-    contact: Sums
-    samples: Sums
-    log_radius_sum: Sums
-    step_sum: Sums
+    graph: Graph
+    sums: Floats
 
-    def merged(self, names: Ints, n_groups: int) -> "Borders":
+    def merged(self, names: Ints, n_groups: int, workers: Workers) -> "Borders":
         """Rename the groups, and add up the borders that then coincide."""
-        pairs, pair = np.unique(names[self.a].astype(np.int64) * n_groups + names[self.b], return_inverse=True)
-        a, b = np.divmod(pairs, n_groups)
-        return Borders(a.astype(np.int32), b.astype(np.int32), *(np.bincount(pair, sums) for sums in self[2:]))
+        merged = _empty_borders(self.graph, names, n_groups, workers)
+        workers.over(_add_borders, n_groups, self, names, *group_by(names, n_groups), merged, step=_GROUPS_PER_TASK)
+        return merged
 
-    def _inside(self, per_border: Sums, default: float) -> Sums:
-        """Pick out each group's own entry. A lone cell has none."""
-        values, own = np.full(self.a[-1] + 1, default), self.a == self.b
-        values[self.a[own]] = per_border[own]
-        return values
 
-    def depth(self) -> tuple[Sums, Sums]:
-        """Return the depth of each border, and the log radius inside each group."""
-        log_radius = self.log_radius_sum / self.samples
-        inside = self._inside(log_radius, log_radius.max())
-        return log_radius - np.maximum(inside[self.a], inside[self.b]), inside
+def _empty_borders(graph: Graph, groups: Ints, n_groups: int, workers: Workers) -> Borders:
+    coarse = coarsen(graph, groups, n_groups, workers)
+    return Borders(coarse, np.zeros((len(coarse.indices), _N_SUMS), np.float32))
 
-    def step(self) -> Sums:
-        """Return the step of each border."""
-        return self.step_sum / self.samples
 
-    def discord(self) -> Sums:
-        """Return the discord of each border. It is 0 beside a single assembly, which has no seam to compare with."""
-        gain = np.log(self.learned / self.initial)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            seam_loss = np.where(self.seam_initial > 0, gain - np.log(self.seam_learned / self.seam_initial), np.inf)
-        inside, usual = self._inside(gain, 0.0), self._inside(np.maximum(seam_loss, 0), np.inf) + _LEAST_SEAM_LOSS
-        return (np.minimum(inside[self.a], inside[self.b]) - gain) / np.maximum(usual[self.a], usual[self.b])
+@inline
+def _find_places(graph: Graph, group: int, places: NDArray[np.uint64]) -> None:
+    for place in range(graph.indptr[group], graph.indptr[group + 1]):
+        places[graph.indices[place]] = place
+
+
+@kernel
+def _add_borders(
+    start: int, stop: int, fine: Borders, names: Ints, members: Ints, starts: NDArray[np.int64], merged: Borders
+) -> None:
+    places, (indptr, indices, _), sums = np.empty(len(starts), np.uint64), fine.graph, merged.sums
+    for group in range(start, stop):
+        _find_places(merged.graph, group, places)
+        for member in members[starts[group] : starts[group + 1]]:
+            for link in range(np.uint64(indptr[member]), np.uint64(indptr[member + 1])):
+                border = places[np.uint32(names[np.uint32(indices[link])])]
+                for column in range(_N_SUMS):
+                    sums[border, column] += fine.sums[link, column]
 
 
 @kernel
@@ -81,33 +77,71 @@ def _add_links(
     groups: Ints,
     members: Ints,
     starts: NDArray[np.int64],
-    coarse: Graph,
-    sums: Sums,
+    borders: Borders,
 ) -> None:
-    places = np.empty(len(starts), np.uint64)
+    places, coarse, sums = np.empty(len(starts), np.uint64), borders.graph, borders.sums
     for group in range(start, stop):
-        for place in range(coarse.indptr[group], coarse.indptr[group + 1]):
-            places[coarse.indices[place]] = place
+        _find_places(coarse, group, places)
         for cell in members[starts[group] : starts[group + 1]]:
+            share, density, log_radius = per_cell[cell, 0], per_cell[cell, 1], per_cell[cell, 2]
             for link in range(np.uint64(initial.indptr[cell]), np.uint64(initial.indptr[cell + 1])):
                 other = np.uint32(initial.indices[link])
                 border = places[np.uint32(groups[other])]
-                contact = initial.weights[link] * (per_cell[cell, 0] + per_cell[other, 0])
-                samples = np.float64(contact) * min(per_cell[cell, 1], per_cell[other, 1])
-                sums[border, 0] += initial.weights[link]
-                sums[border, 1] += contact
-                sums[border, 2] += samples
-                sums[border, 3] += samples * max(per_cell[cell, 2], per_cell[other, 2])
-                sums[border, 4] += samples * abs(per_cell[cell, 2] - per_cell[other, 2])
+                contact = initial.weights[link] * (share + per_cell[other, 0])
+                samples = contact * min(density, per_cell[other, 1])
+                sums[border, INITIAL] += initial.weights[link]
+                sums[border, CONTACT] += contact
+                sums[border, SAMPLES] += samples
+                sums[border, LOG_RADIUS] += samples * max(log_radius, per_cell[other, 2])
+                sums[border, STEP] += samples * abs(log_radius - per_cell[other, 2])
+        for border in range(coarse.indptr[group], coarse.indptr[group + 1]):
+            if coarse.indices[border] != group:
+                sums[border, SEAM_INITIAL], sums[border, SEAM_LEARNED] = sums[border, INITIAL], coarse.weights[border]
 
 
 def measure_borders(initial: Graph, learned: Graph, radii: Floats, assemblies: Ints, workers: Workers) -> Borders:
     """Add up the links of all borders and insides of the assemblies."""
-    n_groups = int(assemblies.max()) + 1
+    n_groups, radii = int(assemblies.max()) + 1, radii / radii.mean()
     per_cell = np.stack([0.5 / strengths(initial, workers), 1 / radii, np.log(radii)], axis=1, dtype=np.float32)
-    coarse = coarsen(learned, assemblies, n_groups, workers)
-    sums = np.zeros((len(coarse.indices), 5))
-    arguments = (initial, per_cell, assemblies, *group_by(assemblies, n_groups), coarse, sums)
-    workers.over(_add_links, n_groups, *arguments, step=n_groups // 32 + 1)
-    a, b, weights = coarse.rows(), coarse.indices, (coarse.weights.astype(np.float64), sums[:, 0])
-    return Borders(a, b, *weights, *(weight * (a != b) for weight in weights), *sums.T[1:])
+    borders = _empty_borders(learned, assemblies, n_groups, workers)
+    workers.over(
+        _add_links,
+        n_groups,
+        initial,
+        per_cell,
+        assemblies,
+        *group_by(assemblies, n_groups),
+        borders,
+        step=_GROUPS_PER_TASK,
+    )
+    return borders
+
+
+def insides(borders: Borders) -> NDArray[np.float64]:
+    """Return each group's log radius, its log gain in learning, and the loss on its seams.
+
+    A lone cell has no inside and a lone assembly no seams, so nothing can be a valley by their standard.
+    """
+    rows = borders.graph.rows()
+    own = np.flatnonzero(rows == borders.graph.indices)
+    sums = borders.sums[own].astype(np.float64).T
+    gain, has_seams = np.log(borders.graph.weights[own] / sums[INITIAL]), sums[SEAM_INITIAL] > 0
+    seam_loss = np.full(len(own), np.inf)
+    seam_loss[has_seams] = gain[has_seams] - np.log(sums[SEAM_LEARNED, has_seams] / sums[SEAM_INITIAL, has_seams])
+    table = np.tile([100, 0, np.inf], (borders.graph.n_nodes, 1))
+    table[rows[own]] = np.stack([sums[LOG_RADIUS] / sums[SAMPLES], gain, seam_loss.clip(0) + _LEAST_SEAM_LOSS], axis=1)
+    return table
+
+
+@inline
+def measures(borders: Borders, inside: NDArray[np.float64], a: int, border: int) -> tuple[float, float, float, float]:
+    """Return the contact, depth, step and discord of one border of group ``a``."""
+    b, sums = borders.graph.indices[border], borders.sums
+    depth = sums[border, LOG_RADIUS] / sums[border, SAMPLES] - max(inside[a, 0], inside[b, 0])
+    loss = min(inside[a, 1], inside[b, 1]) - np.log(borders.graph.weights[border] / sums[border, INITIAL])
+    return (
+        sums[border, CONTACT],
+        depth,
+        sums[border, STEP] / sums[border, SAMPLES],
+        loss / max(inside[a, 2], inside[b, 2]),
+    )

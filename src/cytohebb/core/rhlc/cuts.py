@@ -125,7 +125,8 @@ def best_cut(points: Floats, radii: Floats, max_resolution: float) -> Cut | None
     for _ in range(_N_REFINEMENTS):
         rounds.append(cloud.best_lines(cloud.discriminants(rounds[-1].sides)))
     lines = Lines(*(np.concatenate(part) for part in zip(*rounds, strict=True)))
-    ratios, sides, directions = (part[lines.ratios < 1] for part in lines)
+    real = lines.ratios < 1
+    ratios, sides, directions = lines.ratios[real], lines.sides[real], lines.directions[real]
 
     prominence = SEPARATION * cloud.square_separations(sides) + 1e-30
     resolutions = ratios / np.minimum(VALLEY, prominence)

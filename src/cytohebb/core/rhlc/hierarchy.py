@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 from ..graph import Floats, Ints
 from ..grouping import group_by
 from ..parallel import Workers
-from .borders import Borders
+from .borders import CONTACT, Borders
 from .cuts import SMALLEST_SIDE, best_cut
 
-MAX_RESOLUTION = 3.0
+MAX_RESOLUTION = 2.0
+_NO_CELLS = np.empty(0, np.int32)
 
 
 class Hierarchy(NamedTuple):
@@ -48,7 +49,7 @@ class Hierarchy(NamedTuple):
 
 @dataclass
 class _Node:
-    cells: Ints | None  # dropped once the node is cut
+    cells: Ints  # emptied once the node is cut
     resolution: float = 0.0
     order: float = 0.0  # breaks ties of resolution
     children: list["_Node"] = field(default_factory=list)  # the larger first
@@ -66,17 +67,18 @@ def _rein_in(points: Floats, cells: Ints) -> None:
 def _join_islands(nodes: list[_Node], sizes: NDArray[np.int64], centres: Floats, borders: Borders) -> _Node:
     """Attach the smallest island to the one that it touches most, or else to the nearest, until one is left."""
     sizes, owners = sizes.astype(np.float64), np.arange(len(nodes))
+    a, b, contact = borders.graph.rows(), borders.graph.indices, borders.sums[:, CONTACT]
     for step in range(len(nodes) - 1):
         small = int(sizes.argmin())
         size, sizes[small] = sizes[small], np.inf
-        outward = (owners[borders.a] == small) & (owners[borders.b] != small)
+        outward = (owners[a] == small) & (owners[b] != small)
         if outward.any():
-            host = int(np.bincount(owners[borders.b[outward]], borders.contact[outward]).argmax())
+            host = int(np.bincount(owners[b[outward]], contact[outward]).argmax())
         else:
             host = int(np.where(np.isinf(sizes), np.inf, np.square(centres - centres[small]).sum(axis=1)).argmin())
         owners[owners == small] = host
         sizes[host] += size
-        nodes[host] = _Node(None, 0.0, -1.0 - step, [nodes[host], nodes[small]])
+        nodes[host] = _Node(_NO_CELLS, 0.0, -1.0 - step, [nodes[host], nodes[small]])
     return nodes[owners[0]]
 
 
@@ -92,7 +94,7 @@ def build_hierarchy(
         cells = node.cells
         found = best_cut(points.take(cells, axis=0), radii[cells], MAX_RESOLUTION)
         if found:
-            node.cells, node.order = None, found.resolution
+            node.cells, node.order = _NO_CELLS, found.resolution
             node.resolution = max(node.resolution, found.resolution)
             sides = sorted((cells[found.side], cells[~found.side]), key=len, reverse=True)
             node.children = [_Node(side, node.resolution) for side in sides]

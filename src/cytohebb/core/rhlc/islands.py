@@ -1,6 +1,6 @@
 """Assemblies of cells that fire together, merged across everything but valleys. Only links count, never shapes.
 
-Two groups may merge while the *doubt* about their border is below 1. With the measures of `borders`, it is the largest of
+Two groups may merge while the *doubt* about their border is below 1. In the terms of `borders`, it is the largest of
 
     a dip in density:     (depth + step / 2) / max(0.34, 2.1 / √(contact + 6))
     a loss of synchrony:  (discord - 2) / (0.5 + 10 / √contact)
@@ -17,9 +17,10 @@ from numpy.typing import NDArray
 from ..graph import Floats, Graph, Ints, strengths
 from ..grouping import renumber
 from ..moving import gather
-from ..parallel import Workers
-from .borders import Borders, Sums, measure_borders
+from ..parallel import Workers, kernel
+from .borders import CONTACT, Borders, insides, measure_borders, measures
 
+Sums = NDArray[np.float64]
 ASSEMBLY_SIZE = 50
 # A smaller group is no evidence of a valley, and joins a neighbour. The straight cuts can still set it apart.
 SMALLEST_ISLAND = 40
@@ -27,35 +28,44 @@ SMALLEST_ISLAND = 40
 _TOLERANCES = (0.15, 0.3, 0.45, 0.6, 0.8, 1.0)
 
 
-def _maxima(groups: Ints, values: Sums, n_groups: int) -> Sums:
-    maxima = np.zeros(n_groups)
-    np.maximum.at(maxima, groups, values)
-    return maxima
+@kernel
+def _choose_partners(borders: Borders, inside: Sums, sizes: Sums, widths: Sums) -> tuple[Ints, Sums]:
+    """Return each group's best neighbour, or itself, and the doubt about that border."""
+    indptr, others, learned = borders.graph
+    partners, doubts = np.empty(len(sizes), np.int32), np.ones(len(sizes))
+    for a in range(len(sizes)):
+        partners[a], best_pull = a, 0.0
+        for border in range(indptr[a], indptr[a + 1]):
+            b = others[border]
+            if b == a or learned[border] <= best_pull:
+                continue
+            pull, doubt = learned[border] / np.sqrt(np.sqrt(sizes[b])), 0.0
+            if pull > best_pull and sizes[a] >= SMALLEST_ISLAND:
+                contact, depth, step, discord = measures(borders, inside, a, border)
+                dip = (depth + step / 2) / max(0.34, 2.1 / np.sqrt(contact + 6))
+                loss_of_synchrony = (discord - 2) / (0.5 + 10 / np.sqrt(contact))
+                neck = (min(widths[a], widths[b]) / (contact + 1) - 3) / 2
+                doubt = 1.0 if contact < 0.05 * np.exp(3 * step) else max(0.0, dip, loss_of_synchrony, neck)
+                pull *= (1 - doubt) ** 3
+            if pull > best_pull:
+                partners[a], doubts[a], best_pull = b, doubt, pull
+    return partners, doubts
 
 
-def _doubt(borders: Borders, widths: Sums) -> tuple[Sums, Sums]:
-    """Return the doubt about each border, and the log radius of each group."""
-    (depth, log_radii), contact = borders.depth(), borders.contact
-    step = borders.step()
-    by_density = (depth + step / 2) / np.maximum(0.34, 2.1 / np.sqrt(contact + 6))
-    by_synchrony = (borders.discord() - 2) / (0.5 + 10 / np.sqrt(contact))
-    by_neck = (np.minimum(widths[borders.a], widths[borders.b]) / (contact + 1) - 3) / 2
-    doubt = np.maximum.reduce([by_density, by_synchrony, by_neck, contact < 0.05 * np.exp(3 * step)])
-    return doubt.clip(0, 1), log_radii
+@kernel
+def _widths_after(borders: Borders, widths: Sums, names: Ints, n_groups: int) -> Sums:
+    merged = np.zeros(n_groups)
+    for a in range(len(names)):
+        width = max(merged[names[a]], widths[a])
+        for border in range(borders.graph.indptr[a], borders.graph.indptr[a + 1]):
+            b = borders.graph.indices[border]
+            if b != a and names[b] == names[a]:
+                width = max(width, borders.sums[border, CONTACT])
+        merged[names[a]] = width
+    return merged
 
 
-def _choose_partners(borders: Borders, doubt: Sums, sizes: Sums, tolerance: float) -> NDArray[np.intp]:
-    """Return each group's best neighbour, or itself. A group waits for its best border, and takes no lesser one."""
-    a, b = borders.a, borders.b
-    doubt = doubt * (sizes[a] >= SMALLEST_ISLAND)
-    pull = (a != b) * borders.learned / sizes[b] ** 0.25 * (1 - doubt) ** 3
-    chosen = (a != b) & (pull == _maxima(a, pull, len(sizes))[a]) & (doubt < tolerance)
-    partners = np.arange(len(sizes))
-    partners[a[chosen]] = b[chosen]
-    return partners
-
-
-def _join(first: NDArray[np.intp], second: NDArray[np.intp], sparseness: Sums) -> tuple[Ints, int]:
+def _join(first: NDArray[np.intp], second: Ints, sparseness: Sums) -> tuple[Ints, int]:
     """Let the sparser of each pair join the denser, one partner a round, so that it cannot bridge two dense ones."""
     rank = np.argsort(np.argsort(sparseness, kind="stable"))
     sparser, denser = np.where(rank[first] > rank[second], (first, second), (second, first))
@@ -72,20 +82,22 @@ def find_islands(initial: Graph, learned: Graph, radii: Floats, workers: Workers
     assemblies, n_groups = gather(learned, masses, 1 / (ASSEMBLY_SIZE * masses.mean()), no_fences, 4, workers)
     borders = measure_borders(initial, learned, radii, assemblies, workers)
     sizes, islands = np.bincount(assemblies).astype(np.float64), np.arange(n_groups, dtype=np.int32)
-    widths = np.zeros(n_groups)
+    widths, inside = np.zeros(n_groups), insides(borders)
+    partners, doubts = _choose_partners(borders, inside, sizes, widths)
     for tolerance in _TOLERANCES:
-        size_limit = 16.0  # small groups move first
+        size_limit = float(SMALLEST_ISLAND)  # small groups move first
         while True:
-            doubt, log_radii = _doubt(borders, widths)
-            partners, small = _choose_partners(borders, doubt, sizes, tolerance), sizes < SMALLEST_ISLAND
-            ready = (partners != np.arange(n_groups)) & (small | (sizes[partners] >= sizes))
+            # A group waits for its best border, and does not settle for a lesser one.
+            small = sizes < SMALLEST_ISLAND
+            ready = (doubts < tolerance) & (small | (sizes[partners] >= sizes))
             if not ready.any():
                 break
-            while not (moving := np.flatnonzero(ready & (sizes < size_limit))).size:
-                size_limit *= 1.5
-            names, n_groups = _join(moving, partners[moving], np.where(small, 1e3 - sizes, log_radii))
-            closed = (borders.a != borders.b) & (names[borders.a] == names[borders.b])
-            widths = _maxima(names, widths, n_groups)
-            np.maximum.at(widths, names[borders.a[closed]], borders.contact[closed])
-            islands, sizes, borders = names[islands], np.bincount(names, sizes), borders.merged(names, n_groups)
+            moving = np.flatnonzero(ready & (sizes < size_limit))
+            size_limit *= 1.5
+            if len(moving):
+                names, n_groups = _join(moving, partners[moving], np.where(small, 1e3 - sizes, inside[:, 0]))
+                widths, sizes = _widths_after(borders, widths, names, n_groups), np.bincount(names, sizes)
+                islands, borders = names[islands], borders.merged(names, n_groups, workers)
+                inside = insides(borders)
+                partners, doubts = _choose_partners(borders, inside, sizes, widths)
     return islands[assemblies], borders

@@ -58,11 +58,15 @@ def _step(start: int, stop: int, graph: Graph, neurons: Neurons) -> None:
     for cell in range(start, stop):
         here = cell * LANES
         x, y, trace = load(xs, here), load(ys, here), load(traces, here)
-        pull, strength = splat(0.0), np.float32(1e-30)
-        for link in range(np.uint64(indptr[cell]), np.uint64(indptr[cell + 1])):
-            pull = pull + (load(xs, indices[link] * LANES) - x) * weights[link]
-            strength += weights[link]
-        current = pull * (COUPLING / strength)
+        # Two sums, so that each multiply-add need not wait for the one before
+        first, last, one = np.uint64(indptr[cell]), np.uint64(indptr[cell + 1] - 1), np.uint64(1)
+        strength = weights[last] * np.float32((last - first + one) & one)
+        even, odd = (load(xs, indices[last] * LANES) - x) * strength, splat(0.0)
+        for link in range(first, last, np.uint64(2)):
+            even = even + (load(xs, indices[link] * LANES) - x) * weights[link]
+            odd = odd + (load(xs, indices[link + one] * LANES) - x) * weights[link + one]
+            strength += weights[link] + weights[link + one]
+        current = (even + odd) * (np.float32(COUPLING) / strength)
         drive = y + current
         peak = drive + ALPHA
         next_x = where(x <= 0.0, ALPHA / (1.0 - x) + drive, where(x < peak, peak, splat(-1.0)))
@@ -73,7 +77,8 @@ def _step(start: int, stop: int, graph: Graph, neurons: Neurons) -> None:
 
 def run(graph: Graph, neurons: Neurons, n_steps: int, workers: Workers) -> Neurons:
     """Advance the network. The arrays are reused."""
+    step = graph.n_nodes // (2 * workers.n_threads) + 1024  # a step is short, so hand it out in few pieces
     for _ in range(n_steps):
-        workers.over(_step, graph.n_nodes, graph, neurons, step=16384)
+        workers.over(_step, graph.n_nodes, graph, neurons, step=step)
         neurons = neurons._replace(x=neurons.next_x, next_x=neurons.x)
     return neurons

@@ -58,7 +58,7 @@ def plane_of(markers: Floats, covariance: NDArray[np.float64], direction: Floats
     bin_width = _BLUR * np.sqrt(np.trace(axes @ covariance @ axes.T)) / _BINS_PER_BLUR or 1
     along, across = ((axes / bin_width).astype(np.float32) @ markers + _N_BINS / 2).clip(0, _N_BINS - 1).astype(np.intp)
     counts = np.bincount(along * _N_BINS + across, minlength=_N_BINS**2).reshape(_N_BINS, _N_BINS)
-    return Plane(_BELL @ counts @ _BELL, along, across)
+    return Plane(_BELL @ counts.astype(np.float64) @ _BELL, along, across)
 
 
 @kernel
