@@ -93,6 +93,6 @@ def _refuse_absurd(values: NDArray[np.floating], names: Sequence[str]) -> None:
     if offsets.any() and max(values.max(), -values.min()) > _MAX_RANGE * np.median(offsets[offsets > 0]):
         row, column = np.unravel_index(np.abs(values).argmax(), values.shape)
         raise ValueError(
-            f"Row {row} has the value {values[row, column]:.3g} in {names[int(column)]}, which is too far from the others "
-            "to measure distances beside it. Drop such cells, or choose other markers."
+            f"Row {row} has the value {values[row, column]:.3g} in {names[int(column)]}, which is too far from the "
+            "others to measure distances beside it. Drop such cells, or choose other markers."
         )

@@ -12,8 +12,11 @@ from .moving import gather, polish
 from .parallel import Workers
 
 Algorithm = Literal["leiden", "louvain"]
-_CYCLES = 2
-_TOP_NODES, _MAX_LEVELS, _FINER = 500, 2, 64
+_OVERSHOOT = 1.25
+# A level goes to igraph if it has at most this many nodes. Each further level costs some modularity.
+_TOP_NODES = (500, 500, 3000, 3000, np.inf)
+# Groups are gathered at no less than this multiple of the resolution, so that they stay inside the communities.
+_FINER = 64
 # Groups stop growing at about this many cells' weight.
 _GROUP_SIZE = 200
 
@@ -76,7 +79,7 @@ def _improve(
     workers: Workers,
 ) -> Ints:
     """Gather nodes into groups within their communities, relabel the groups, then move single nodes."""
-    if graph.n_nodes <= _TOP_NODES or level == _MAX_LEVELS:
+    if graph.n_nodes <= _TOP_NODES[level]:
         return on_top(graph, labels)
     masses = strengths(graph, workers)
     group_penalty = max(_FINER * penalty, 1 / (_GROUP_SIZE * masses.mean()))
@@ -95,13 +98,14 @@ def communities(graph: Graph, algorithm: Algorithm, resolution: float, seed: int
     if not total:
         return np.arange(graph.n_nodes, dtype=np.int32)
 
-    def on_top(top: Graph, start: Ints | None) -> Ints:
-        return _by_igraph(top, algorithm, resolution, seed, start, workers)
+    def cycle(labels: Ints | None, resolution: float) -> Ints:
+        def on_top(top: Graph, start: Ints | None) -> Ints:
+            return _by_igraph(top, algorithm, resolution, seed, start, workers)
 
-    labels = _improve(graph, None, 0, on_top, resolution / total, workers)
-    for _ in workers.track(range(_CYCLES - 1), "Communities"):
-        labels = _improve(graph, labels, 0, on_top, resolution / total, workers)
-    return labels
+        return _improve(graph, labels, 0, on_top, resolution / total, workers)
+
+    # A split looks worse on groups than it is on cells. So the first cycle splits too much, and the second merges back.
+    return cycle(cycle(None, _OVERSHOOT * resolution), resolution)
 
 
 def modularity(graph: Graph, labels: Ints, resolution: float, workers: Workers) -> float:

@@ -118,7 +118,7 @@ def measure_borders(initial: Graph, learned: Graph, radii: Floats, assemblies: I
 
 
 def insides(borders: Borders) -> NDArray[np.float64]:
-    """Return each group's log radius, its log gain in learning, and the loss on its seams.
+    """Return each group's log radius, its log gain in learning, the loss on its seams, and its inner contact.
 
     A lone cell has no inside and a lone assembly no seams, so nothing can be a valley by their standard.
     """
@@ -128,8 +128,9 @@ def insides(borders: Borders) -> NDArray[np.float64]:
     gain, has_seams = np.log(borders.graph.weights[own] / sums[INITIAL]), sums[SEAM_INITIAL] > 0
     seam_loss = np.full(len(own), np.inf)
     seam_loss[has_seams] = gain[has_seams] - np.log(sums[SEAM_LEARNED, has_seams] / sums[SEAM_INITIAL, has_seams])
-    table = np.tile([100, 0, np.inf], (borders.graph.n_nodes, 1))
-    table[rows[own]] = np.stack([sums[LOG_RADIUS] / sums[SAMPLES], gain, seam_loss.clip(0) + _LEAST_SEAM_LOSS], axis=1)
+    table = np.tile([100, 0, np.inf, 0], (borders.graph.n_nodes, 1))
+    usual_loss = seam_loss.clip(0) + _LEAST_SEAM_LOSS
+    table[rows[own]] = np.stack([sums[LOG_RADIUS] / sums[SAMPLES], gain, usual_loss, sums[CONTACT]], axis=1)
     return table
 
 

@@ -1,8 +1,8 @@
 """Sequential clustering: look again inside a cluster, at its own scale, for a valley along a straight line.
 
 A neighbour graph blurs a valley along one or two markers with the noise of all the others. A projection averages
-that noise out. The lines tried are the markers, the main principal axes and the direction of each marker's bright
-tail; the best are then refined, by taking the discriminant between the two sides of their valley.
+that noise out. The lines tried are the markers, the main principal axes, and the directions of each marker's bright
+tail and of the farthest cells. The best are refined, by taking the discriminant between the two sides of their valley.
 
 A cut with valley ratio v and separation s (the distance between the two sides over their spread) is made from the
 resolution  v / min(VALLEY, SEPARATION · s²)  upwards. So a split that explains little of a cluster needs a deep valley.
@@ -25,7 +25,7 @@ SMALLEST_SIDE = 8
 BLUR_OF_CLUSTER, BLUR_OF_LINE = 0.07, 0.15
 
 _N_AXES, _N_REFINED, _N_REFINEMENTS = 4, 8, 2
-_TAIL_SDS = 3.0
+_TAIL_SDS, _N_OUTLIERS = 3.0, 64
 _SHRINKAGE = 1.0
 
 
@@ -59,6 +59,10 @@ class Cloud:
         self.leverage = np.einsum("mc,mc->c", self.precision @ self.markers, self.markers)
         self.square_norms = np.einsum("mc,mc->c", self.markers, self.markers)
 
+    def towards(self, weights: Floats) -> Floats:
+        """Return the direction of each weighted set of cells, in the cloud's own metric."""
+        return (weights @ self.markers.T) @ self.precision
+
     def discriminants(self, sides: NDArray[np.bool_]) -> tuple[Floats, Floats]:
         """Return the direction that best tells each side from the rest, and the cells' positions along it.
 
@@ -67,7 +71,7 @@ class Cloud:
         """
         contrasts = sides.astype(np.float32)
         contrasts -= contrasts.mean(axis=1, keepdims=True)
-        directions = (contrasts @ self.markers.T) @ self.precision
+        directions = self.towards(contrasts)
         positions = directions @ self.markers
         contrasts *= self.leverage
         positions -= contrasts
@@ -79,18 +83,12 @@ class Cloud:
         cluster_blur = BLUR_OF_CLUSTER * np.sqrt(self.variance) * np.linalg.norm(directions, axis=1)
         return sds, np.hypot(cluster_blur / sds, BLUR_OF_LINE)
 
-    def best_lines(self, *batches: tuple[Floats, Floats]) -> Lines:
-        """Find the valleys along batches of directions and positions, and keep the deepest few."""
-        directions = np.concatenate([directions for directions, _ in batches])
-        positions = [line for _, positions in batches for line in positions]
+    def best_lines(self, directions: Floats, positions: Floats) -> Lines:
+        """Find the valley along each direction, and keep the deepest few."""
         sds, blurs = self.spreads(directions)
-        batch_sds = np.split(sds, np.cumsum([len(directions) for directions, _ in batches]))
-        counts = np.concatenate([histograms(batch[1], sds) for batch, sds in zip(batches, batch_sds, strict=False)])
-        ratios, places = deepest_valleys(counts, blurs, SMALLEST_SIDE)
+        ratios, places = deepest_valleys(histograms(positions, sds), blurs, SMALLEST_SIDE)
         best = np.argsort(ratios, kind="stable")[: min(_N_REFINED, np.isfinite(ratios).sum())]
-        sides = np.empty((len(best), self.n_cells), bool)
-        for side, line in zip(sides, best, strict=True):
-            np.greater(positions[line], float(places[line] * sds[line]), out=side)
+        sides = positions[best] > (places * sds)[best, None].astype(np.float32)
         return Lines(ratios[best], sides, directions[best])
 
     def plane(self, direction: Floats) -> Plane:
@@ -115,15 +113,13 @@ def best_cut(points: Floats, radii: Floats, max_resolution: float) -> Cut | None
     cloud = Cloud(points)
     main_axes = cloud.axes.T[::-1][:_N_AXES].astype(np.float32)
     tails = cloud.markers > _TAIL_SDS * np.sqrt(np.diag(cloud.covariance), dtype=np.float32)[:, None]
-    rounds = [
-        cloud.best_lines(
-            (np.eye(points.shape[1], dtype=np.float32), cloud.markers),
-            (main_axes, main_axes @ cloud.markers),
-            cloud.discriminants(tails),
-        )
-    ]
+    n_outliers = min(_N_OUTLIERS, len(points) // 10)
+    outliers = cloud.leverage >= np.partition(cloud.leverage, -n_outliers)[-n_outliers]
+    extremes = cloud.towards(np.vstack([tails, outliers], dtype=np.float32))
+    first = np.vstack([np.eye(points.shape[1], dtype=np.float32), main_axes, extremes])
+    rounds = [cloud.best_lines(first, first @ cloud.markers)]
     for _ in range(_N_REFINEMENTS):
-        rounds.append(cloud.best_lines(cloud.discriminants(rounds[-1].sides)))
+        rounds.append(cloud.best_lines(*cloud.discriminants(rounds[-1].sides)))
     lines = Lines(*(np.concatenate(part) for part in zip(*rounds, strict=True)))
     real = lines.ratios < 1
     ratios, sides, directions = lines.ratios[real], lines.sides[real], lines.directions[real]

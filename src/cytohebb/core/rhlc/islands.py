@@ -22,8 +22,9 @@ from .borders import CONTACT, Borders, insides, measure_borders, measures
 
 Sums = NDArray[np.float64]
 ASSEMBLY_SIZE = 50
-# A smaller group is no evidence of a valley, and joins a neighbour. The straight cuts can still set it apart.
-SMALLEST_ISLAND = 40
+# A group that is smaller, or keeps less of its contact to itself, is no evidence of a valley and joins a neighbour.
+# The straight cuts can still set it apart.
+SMALLEST_ISLAND, LEAST_INNER_SHARE = 40, 0.6
 # Plain merges come first, so that a valley is judged along as much of its length as possible.
 _TOLERANCES = (0.15, 0.3, 0.45, 0.6, 0.8, 1.0)
 
@@ -40,7 +41,7 @@ def _choose_partners(borders: Borders, inside: Sums, sizes: Sums, widths: Sums) 
             if b == a or learned[border] <= best_pull:
                 continue
             pull, doubt = learned[border] / np.sqrt(np.sqrt(sizes[b])), 0.0
-            if pull > best_pull and sizes[a] >= SMALLEST_ISLAND:
+            if pull > best_pull and sizes[a] >= SMALLEST_ISLAND and inside[a, 3] >= LEAST_INNER_SHARE * sizes[a]:
                 contact, depth, step, discord = measures(borders, inside, a, border)
                 dip = (depth + step / 2) / max(0.34, 2.1 / np.sqrt(contact + 6))
                 loss_of_synchrony = (discord - 2) / (0.5 + 10 / np.sqrt(contact))
