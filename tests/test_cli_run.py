@@ -180,7 +180,7 @@ def test_an_analogue_detector_counts_once(detectors, chosen):
         ("fcs --gates none.csv", "none.csv"),
         ("fcs --keep-gate Live", "--gates"),
         ("fcs --resolution 0", "--resolution"),
-        ("fcs --resolution 9", "resolution 3"),
+        ("fcs --resolution 9", "resolution 2"),
         ("fcs --cofactor nan", "--cofactor"),
         ("fcs --cofactor 5 --no-transform", "no effect"),
         ("fcs --cells-per-sample 2", "Only 12 of"),

@@ -42,7 +42,7 @@ def run(
     samples: Annotated[Path | None, Option(help="A sample sheet (CSV, TSV or xlsx) with a row per file.")] = None,
     markers: Markers = None,
     method: Annotated[Method, Option(help="How to cluster.")] = Method.rhlc,
-    resolution: Annotated[float, Option(help="Higher values give more clusters. For rhlc, at most 3.")] = 1.0,
+    resolution: Annotated[float, Option(help="Higher values give more clusters. For rhlc, at most 2.")] = 1.0,
     gates: Annotated[
         str | None,
         Option(help="Manual gates to compare with: a FlowJo workspace, Gating-ML, a table of labels or a channel."),
