@@ -12,6 +12,7 @@ from scipy import sparse
 
 from .graph import Floats, Ints
 from .rhlc.cuts import Cloud
+from .rhlc.shadows import DEEP_VALLEY
 from .rhlc.valleys import MARGIN, smooth
 
 N_BINS = 96
@@ -123,7 +124,7 @@ def pair_profile(
     shares = straight.counts[:2] / np.maximum(straight.counts[:2].sum(axis=1, keepdims=True), 1)
     plane = cloud.plane(directions[0])
     tells_apart = shares.min(axis=0).sum() / 2 <= mixed_by_links.mean() + _EXCESS_OVERLAP
-    if tells_apart and (not plane.is_hollow() or plane.ridge_dips(second)):
+    if tells_apart and (straight.depth >= 1 - DEEP_VALLEY or not plane.is_hollow() or plane.ridge_dips(second)):
         return straight
     if not len(rows):
         return straight._replace(depth=1.0, depth_low=1.0, depth_high=1.0, curved=True)  # no link crosses the gap
