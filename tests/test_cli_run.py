@@ -202,7 +202,10 @@ def test_user_errors_come_before_the_long_work_and_leave_nothing(options, messag
 
 @pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_an_interruption_while_writing_leaves_earlier_results_as_they_were(number, monkeypatch):
+def test_an_interruption_while_writing_leaves_earlier_results_as_they_were(number, monkeypatch, request):
+    # A shell starts background jobs with Ctrl-C ignored.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     Path("out").mkdir()
     Path("out/run.json").write_text('{"written": ["counts.csv"]}')
     Path("out/counts.csv").write_text("earlier")
