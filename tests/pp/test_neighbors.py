@@ -89,6 +89,24 @@ def test_an_outdated_graph_is_not_used(adata, searches, builder, change):
     assert len(searches) == 1
 
 
+def test_markers_that_are_gone(adata):
+    ch.tl.rhlc(adata)
+    fewer = adata[:, 2:].copy()
+    ch.tl.rhlc(fewer)
+    assert fewer.uns["rhlc"]["params"]["markers"] == ["CD3", "CD4", "CD8"]
+    ch.pp.neighbors(adata, markers=["CD45", "CD3"])
+    with pytest.raises(KeyError, match=r"115-CD45.*no longer has"):
+        ch.tl.rhlc(adata[:, 2:].copy())
+
+
+@pytest.mark.filterwarnings("ignore:Variable names are not unique")
+def test_repeated_channel_names(adata, searches):
+    adata.var_names = ["CD3", "CD3", "CD4", "CD8", "CD19"]
+    ch.pp.neighbors(adata)
+    ch.tl.rhlc(adata)
+    assert searches == [30]
+
+
 def test_scanpys_graph_is_read(adata, searches):
     sc.pp.neighbors(adata, n_neighbors=21, key_added="theirs")
     from_theirs = ch.tl.phenograph(adata, neighbors_key="theirs", copy=True)

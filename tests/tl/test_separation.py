@@ -65,7 +65,7 @@ def test_only_touching_pairs_are_listed_unless_asked_for():
 
 def test_plots_and_storage(tmp_path):
     values, labels = two_gaussians(4, 3)
-    adata = AnnData(values, obs={"group": np.char.replace(labels, "a", "$CD4/8$")})
+    adata = AnnData(values, obs={"group": np.where(labels == "a", "$CD4/8$", labels)})
     assert {text.get_text() for text in ch.pl.separation(adata, "group").texts} == {"$CD4/8$", "b"}
     assert ch.pl.separation(adata, "group", pair=("b", "$CD4/8$")).get_title("left").startswith("Valley: depth 0.")
     adata.write_h5ad(tmp_path / "a.h5ad")

@@ -130,12 +130,7 @@ def find_graph(
 
     asked: dict[str, Any] = {"markers": markers, "layer": layer, "use_rep": use_rep}
     asked = {name: value for name, value in asked.items() if value is not None}
-    inherited = dict(stored_source)
-    if "checksum" not in params and neighbors_key is None:
-        inherited.pop("markers", None)  # scanpy took every column, which may include time or DNA
-    if "use_rep" in asked or (asked and "use_rep" in inherited):
-        inherited = inherited if asked.get("use_rep") == inherited.get("use_rep") else {}
-    matrix = choose_matrix(adata, **(inherited | asked))
+    matrix = choose_matrix(adata, **(_inherited(adata, stored_source, params, asked, key, neighbors_key) | asked))
     k = (stored_k or DEFAULT_K) if k is None else check_whole("k", k, 1, MAX_K)
     metric = str(params.get("metric", "euclidean"))
 
@@ -161,6 +156,27 @@ def find_graph(
     if params.get("automatic") or not (entry or "distances" in adata.obsp or "connectivities" in adata.obsp):
         graph.vacant_key = key
     return graph
+
+
+def _inherited(
+    adata: AnnData, source: dict[str, Any], params: dict[str, Any], asked: dict[str, Any], key: str, named: str | None
+) -> dict[str, Any]:
+    """Return the part of a stored graph's source that fills in what the call leaves open."""
+    if "use_rep" in asked or (asked and "use_rep" in source):
+        return source if asked.get("use_rep") == source.get("use_rep") else {}
+    if "markers" not in source or "markers" in asked:
+        return source
+    gone = [name for name in source["markers"] if name not in adata.var_names]
+    if gone and not params.get("automatic"):
+        raise KeyError(
+            f"The graph in uns[{key!r}] was built on {gone}, which adata no longer has. Run ch.pp.neighbors again, or "
+            "pass markers=."
+        )
+    # scanpy takes every column, which may include time or DNA.
+    by_scanpy = "checksum" not in params and named is None
+    # Names that occur twice cannot be asked for, so such a graph was built on the default markers.
+    ambiguous = len(set(source["markers"])) < len(source["markers"])
+    return {name: value for name, value in source.items() if name != "markers" or not (gone or by_scanpy or ambiguous)}
 
 
 def _points(matrix: Matrix, metric: str) -> NDArray[np.floating]:
