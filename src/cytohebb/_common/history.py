@@ -86,6 +86,13 @@ def compare_with_raw(adata: AnnData, values: Any) -> tuple[NDArray[np.bool_], ND
     return _compare(adata, values, adata.layers[RAW], _spread_rows(adata))
 
 
+def compensated(adata: AnnData) -> NDArray[np.bool_]:
+    """Tell for each channel whether we have compensated it."""
+    if "compensated" not in adata.var:
+        return np.zeros(adata.n_vars, dtype=bool)
+    return adata.var["compensated"].to_numpy(dtype=bool, na_value=False)
+
+
 def recorded_transforms(adata: AnnData) -> NDArray[np.object_]:
     """Return each channel's transform: "none" if it is as we read it, and "" if we know nothing about it."""
     if "transform" not in adata.var:
@@ -96,7 +103,7 @@ def recorded_transforms(adata: AnnData) -> NDArray[np.object_]:
 def is_as_read(adata: AnnData) -> bool:
     """Tell whether ``X`` is, for all we know, what was read."""
     changed = inspect_values(adata)[1] & (recorded_transforms(adata) != DECLARED_READY)
-    return not (changed.any() or np.any(adata.var.get("compensated", False)))
+    return not (changed.any() or compensated(adata).any())
 
 
 def values_as_read(adata: AnnData) -> Any:

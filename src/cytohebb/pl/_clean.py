@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -51,9 +51,10 @@ def clean(adata: AnnData, *, key: str = "clean", ax: Axes | None = None) -> Figu
     by = adata.uns[key]["params"].get("by")
     samples, sample_names = read_groups(adata, by) if by in adata.obs else (np.zeros(adata.n_obs, dtype=int), [""])
     panels = style.new_panels(ax, len(cuts), 5, 2.5, 2.3)
+    measures: Any = adata.obsm[f"{key}_measures"]
     earlier = np.zeros(adata.n_obs, dtype=bool)
     for panel, ((reason, measure, side), table) in zip(panels, cuts, strict=True):
-        values = adata.obsm[f"{key}_measures"][measure].to_numpy()
+        values = measures[measure].to_numpy()
         thresholds = table["threshold"].to_numpy()
         # Two cuts can give one reason, so each event is held against its own sample's threshold.
         own = pd.Series(thresholds, index=table["sample"].astype(str)).reindex(sample_names).to_numpy()[samples]

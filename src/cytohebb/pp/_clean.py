@@ -108,7 +108,7 @@ def _apply_cuts(adata: AnnData, by: str | None) -> "tuple[pd.Categorical[str], p
 
 def _members(adata: AnnData, gate: str) -> NDArray[np.bool_]:
     tables: list[Any] = [table for key, table in adata.obsm.items() if key.endswith("_membership")]
-    flags = {name: column for table in (*tables, adata.obs) for name, column in table.items()}
+    flags: dict[Any, Any] = {name: column for table in (*tables, adata.obs) for name, column in table.items()}
     flags = {name: column for name, column in flags.items() if column.dtype.kind == "b"}
     for name in (gate, *storable_keys([gate])):
         if name in flags:

@@ -48,7 +48,7 @@ def compensate(
     _refuse_stored_values(adata, set(adata.var_names[touched]))
     changed = history.inspect_values(adata)[1]
     # Values that are linear and yet not as read were compensated, even if anndata.concat has dropped our note of it.
-    done = adata.var.get("compensated", False) | (history.compare_with_raw(adata, adata.X)[1] & ~changed)
+    done = history.compensated(adata) | (history.compare_with_raw(adata, adata.X)[1] & ~changed)
     if np.any(done & touched) and not history.is_restored(adata):
         raise ValueError("The values are already compensated. To use another matrix, start again from the raw values.")
 
@@ -58,7 +58,7 @@ def compensate(
         for first in range(0, len(rows), BLOCK_ROWS):
             block = np.ix_(rows[first : first + BLOCK_ROWS], columns)
             values[block] = values[block] @ unmixing
-    adata.var["compensated"] = adata.var.get("compensated", False) | touched
+    adata.var["compensated"] = history.compensated(adata) | touched
     if history.PROBES in adata.layers:
         history.take_probes(adata, changed & ~touched)
     finish(adata, "compensate")

@@ -117,7 +117,7 @@ def _linear(adata: AnnData, column: int) -> Values:
 def _compensated(adata: AnnData, column: int) -> Values:
     """Return a channel without the spillover of other dyes, which would make brightly stained cells look dead."""
     values = _linear(adata, column).copy()
-    if not np.any(adata.var.get("compensated", False)):
+    if not history.compensated(adata).any():
         with suppress(ValueError):  # there is no matrix that fits the channels, as in compensated exports
             as_read = history.values_as_read(adata)
             for source, rows, spill in _matrices(adata, None):
