@@ -1,7 +1,6 @@
 """Cells grouped by columns of ``obs``, for tables and plots."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +11,7 @@ from scipy import sparse
 
 from .channels import select_channels
 from .labels import UNASSIGNED, read_labels
+from .layers import layer_values
 
 _MAX_TABLE_ENTRIES = 50_000_000
 
@@ -68,9 +68,7 @@ def clustered_markers(adata: AnnData, clusters: str, markers: str | Sequence[str
 
 def channel_values(adata: AnnData, column: int, layer: str | None) -> NDArray[np.floating]:
     """Return one channel of ``X`` or of a layer, transformed or not."""
-    if layer is not None and layer not in adata.layers:
-        raise KeyError(f"{layer!r} is not a layer. Choose among {list(filter(None, adata.layers.keys()))}.")
-    matrix: Any = adata.X if layer is None else adata.layers[layer]
+    matrix = layer_values(adata, layer)
     if matrix is None:
         raise ValueError("adata.X is empty. Name the values with layer=.")
     values = matrix[:, int(column)]

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from .channels import list_some
+from .layers import layer_values
 
 RAW = "raw"
 PROBES = "probes"
@@ -71,9 +72,7 @@ def inspect_values(adata: AnnData, layer: str | None = None) -> tuple[NDArray[np
 
     Both hold after a concatenation of transformed and untransformed files, and neither where there is no evidence.
     """
-    if layer is not None and layer not in adata.layers:
-        raise KeyError(f"{layer!r} is not a layer. Choose among {list(filter(None, adata.layers.keys()))}.")
-    values = adata.X if layer is None else adata.layers[layer]
+    values = layer_values(adata, layer)
     linear, changed = _evidence(adata, values)
     as_read, not_as_read = compare_with_raw(adata, values)
     return linear | as_read, changed & ~(as_read & ~not_as_read)

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from .channels import select_channels
 from .history import require_ready
+from .layers import layer_values
 
 # Beside a value this many times the usual spread, the other squared distances would vanish in float32.
 _MAX_RANGE = 1e13
@@ -50,9 +51,7 @@ def choose_matrix(
         source = {"use_rep": use_rep} | ({"n_pcs": n_pcs} if n_pcs else {})
         names = [f"column {column} of obsm[{use_rep!r}]" for column in range(values.shape[1])]
     else:
-        if layer is not None and layer not in adata.layers:
-            raise KeyError(f"{layer!r} is not a layer. Choose among {list(filter(None, adata.layers.keys()))}.")
-        whole: Any = adata.X if layer is None else adata.layers[layer]
+        whole = layer_values(adata, layer)
         if whole is None or adata.n_vars == 0:
             raise ValueError("adata.X is empty. Name the values with layer= or use_rep=.")
         columns = select_channels(adata, markers)

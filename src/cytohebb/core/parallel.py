@@ -1,7 +1,7 @@
 """How kernels are compiled and spread over threads.
 
 Kernels are serial functions that release the GIL and work on a range of items. A plain thread pool hands out the
-ranges. They never depend on the number of threads, so neither do the results. Unlike ``prange`` this compiles
+ranges. Where a result depends on them, they are fixed, whatever the number of threads. Unlike ``prange`` this compiles
 quickly, balances uneven work, and lets Ctrl-C and progress bars in between ranges.
 """
 
