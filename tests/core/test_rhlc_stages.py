@@ -90,7 +90,7 @@ def test_learning_follows_the_hebbian_rule(network, workers, local):
 def test_border_sums_survive_merging(network, workers):
     _, radii, initial = network
     assemblies, names = np.arange(120, dtype="i4") // 20, np.array([0, 0, 1, 1, 1, 2], "i4")
-    merged = borders.measure_borders(initial, initial, radii, assemblies, workers).merged(names, 3, workers)
+    merged = borders.measure_borders(initial, initial, radii, assemblies, assemblies, workers).merged(names, 3, workers)
     weights, member = dense(initial), np.eye(3)[names[assemblies]]
     contact = weights * np.add.outer(1 / weights.sum(axis=1), 1 / weights.sum(axis=1)) / 2
     places = merged.graph.rows(), merged.graph.indices

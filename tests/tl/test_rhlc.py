@@ -174,3 +174,11 @@ def test_the_papers_readout_leaves_no_hierarchy_behind():
     assert "rhlc_leaf" not in adata.obs
     with pytest.raises(KeyError, match="no hierarchy"):
         ch.tl.recut(adata, n_clusters=2)
+
+
+@pytest.mark.parametrize("distance", [9, 15, 100])
+def test_a_very_rare_population_is_found_however_far_it_lies(distance):
+    values = np.random.default_rng(0).normal(size=(30_000, 8)).astype("f4")
+    values[:15, 0] += distance
+    ch.tl.rhlc(adata := AnnData(values))
+    assert list(np.flatnonzero(adata.obs["rhlc"] != "0")) == list(range(15))

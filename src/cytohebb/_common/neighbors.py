@@ -18,6 +18,7 @@ from . import log
 from .arguments import check_whole
 from .labels import UNASSIGNED, write_labels
 from .matrix import Matrix, choose_matrix
+from .memory import require_memory
 
 DEFAULT_K = 30
 MAX_K = 2000
@@ -60,8 +61,8 @@ class CellGraph:
         _, indices, distances = self.neighbors
         if self.params["metric"] == "cosine":
             distances = distances * distances / np.float32(2)
+        connectivities = self.to_sparse(fuzzy_graph(distances, self.union, workers), workers)
         stored_distances = self.to_sparse(directed(indices, distances), workers, keep_zeros=True)
-        connectivities = self.to_sparse(fuzzy_graph(indices, distances, self.union, workers), workers)
         prefix = "" if key == DEFAULT_KEY else f"{key}_"
         adata.obsp[f"{prefix}distances"], adata.obsp[f"{prefix}connectivities"] = stored_distances, connectivities
         adata.uns[key] = {
@@ -80,9 +81,9 @@ class CellGraph:
         workers: Workers,
     ) -> None:
         """Store the labels, parameters and weights of a tool that used this graph, and the graph if it is new."""
-        adata.obsp[f"{key}_connectivities"] = self.to_sparse(weights, workers)
         if self.vacant_key:
             self.store(adata, self.vacant_key, workers, automatic=True)
+        adata.obsp[f"{key}_connectivities"] = self.to_sparse(weights, workers)
         write_labels(adata, key, self.by_row(groups), self.used | params)
         log.info(f"found {len(adata.obs[key].cat.categories.difference([UNASSIGNED]))} clusters, in obs[{key!r}]")
 
@@ -92,6 +93,7 @@ def build_graph(matrix: Matrix, k: int, metric: str, exact: bool, seed: int, wor
     k = check_whole("k", k, 1, MAX_K)
     if k >= len(matrix.values):
         raise ValueError(f"k={k} needs more than {k} cells, and there are {len(matrix.values)}. Use a smaller k.")
+    require_memory(matrix.values.shape, k, searching=True, clustering=False)
     log.info(f"finding {k} neighbours of {len(matrix.values):,} cells on {matrix.describe()}")
     points = _points(matrix, metric)
     if metric in ("euclidean", "cosine"):
@@ -143,6 +145,7 @@ def find_graph(
         elif (lists := _read_lists(adata.obsp.get(entry.get("distances_key", "distances")), k)) is None:
             objection = f"does not hold {k} neighbours for every cell"
         else:
+            require_memory(matrix.values.shape, k, searching=False, clustering=True)
             log.info(f"using the graph in uns[{key!r}]: {k} neighbours on {matrix.describe()}")
             indices, distances = lists
             distances = np.sqrt(2 * np.maximum(distances, 0)) if metric == "cosine" else distances
@@ -152,6 +155,7 @@ def find_graph(
         say = log.info if asked or k != stored_k or params.get("automatic") else log.warning
         say(f"The graph in uns[{key!r}] {objection}, so this run searches for neighbours again.")
 
+    require_memory(matrix.values.shape, k, searching=True, clustering=True)
     graph = build_graph(matrix, k, metric, params.get("exact", False), seed, workers)
     if params.get("automatic") or not (entry or "distances" in adata.obsp or "connectivities" in adata.obsp):
         graph.vacant_key = key

@@ -1,9 +1,8 @@
 """UMAP's weights (McInnes et al. 2018), which scanpy expects in ``obsp["connectivities"]``."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .graph import Floats, Graph, Ints, Union, weigh
+from .graph import Floats, Graph, Union, weigh
 from .parallel import Workers, kernel
 from .simd import LANES, exp_minus, load, splat, store, where
 
@@ -45,20 +44,19 @@ def _memberships(start: int, stop: int, distances: Floats, out: Floats) -> None:
 
 
 @kernel
-def _either(
-    start: int, stop: int, neighbors: Ints, returned: NDArray[np.int16], memberships: Floats, out: Floats
-) -> None:
+def _either(start: int, stop: int, union: Union, memberships: Floats, weights: Floats) -> None:
     for cell in range(start, stop):
-        for slot in range(neighbors.shape[1]):
-            place = returned[cell, slot]
+        for slot in range(memberships.shape[1]):
+            link, place = union.indptr[cell] + slot, union.returned[cell, slot]
             forth = np.float64(memberships[cell, slot])
-            back = np.float64(memberships[neighbors[cell, slot], max(place, 0)]) * (place >= 0)
-            out[cell, slot] = forth + back - forth * back
+            back = np.float64(memberships[union.indices[link], max(place, 0)]) * (place >= 0)
+            weights[link] = forth + back - forth * back
 
 
-def fuzzy_graph(neighbors: Ints, distances: Floats, union: Union, workers: Workers) -> Graph:
+def fuzzy_graph(distances: Floats, union: Union, workers: Workers) -> Graph:
     """Weigh each link by the chance that either cell counts the other as its neighbour."""
-    memberships, per_neighbor = np.empty_like(distances), np.empty_like(distances)
-    workers.over(_memberships, len(neighbors), distances, memberships)
-    workers.over(_either, len(neighbors), neighbors, union.returned, memberships, per_neighbor)
-    return weigh(union, per_neighbor, workers)
+    memberships = np.empty_like(distances)
+    workers.over(_memberships, len(distances), distances, memberships)
+    graph = weigh(union, memberships, workers)
+    workers.over(_either, len(distances), union, memberships, graph.weights)
+    return graph

@@ -103,7 +103,7 @@ def _spread(start: int, stop: int, union: Union, per_neighbor: Floats, weights: 
 
 
 def weigh(union: Union, per_neighbor: Floats, workers: Workers) -> Graph:
-    """Give the union the weights in a cells x k table, in which mutual neighbours must agree."""
+    """Give the union the weights in a cells x k table. The graph is symmetric if mutual neighbours agree."""
     weights = np.empty(len(union.indices), np.float32)
     workers.over(_spread, len(per_neighbor), union, per_neighbor, weights)
     return Graph(union.indptr, union.indices, weights)

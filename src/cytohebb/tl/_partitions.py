@@ -190,7 +190,7 @@ def spectral(
             workers=workers,
         )
         params = {"n_clusters": check_whole("n_clusters", n_clusters, 1, adata.n_obs - 2), "random_state": seed}
-        weights = fuzzy_graph(graph.neighbors.indices, graph.neighbors.distances, graph.union, workers)
+        weights = fuzzy_graph(graph.neighbors.distances, graph.union, workers)
         with threadpool_limits(1):
             by_row = spectral_clustering(graph.to_sparse(weights, workers).astype(float), **params)
         adata = adata.to_memory(copy=True) if copy else adata

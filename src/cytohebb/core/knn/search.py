@@ -21,7 +21,7 @@ from .blocks import Floats, four_to_block, one_to_block, packed
 from .tiles import Tiles
 
 EXACT = np.inf
-_RECALL = 0.993
+RECALL = 0.993
 _CALIBRATION_TILES = 160
 # An approximate search ends after this many tiles in a row that no point of the home tile wanted.
 _PATIENCE = 64
@@ -57,10 +57,10 @@ def _tiles_by_distance(tiles: Tiles, centre_blocks: Floats, home: int) -> NDArra
 
 
 @kernel
-def _search_tile(tiles: Tiles, centre_blocks: Floats, home: int, n_queries: int, k: int, reach: float) -> Any:
-    """Return the squared distances and numbers of the k + 1 points nearest to the first points of a tile."""
-    queries = tiles.points[tiles.starts[home] : tiles.starts[home] + n_queries]
-    blocks, first_block, n_blocks = tiles.blocks, tiles.block_starts[home], -(-n_queries // LANES)
+def search_around(tiles: Tiles, centre_blocks: Floats, home: int, queries: Floats, k: int, reach: float) -> Any:
+    """Return the squared distances and numbers of the k + 1 points nearest to queries that lie in one tile."""
+    blocks, query_blocks = tiles.blocks, packed(queries)
+    n_queries, n_blocks = len(queries), len(query_blocks)
     squares = np.full((n_queries, (k // LANES + 1) * LANES), np.inf, np.float32)
     found = np.zeros(squares.shape, np.int32)
     # Spare lanes get the bound 0, which nothing beats. So do points with k duplicates, which ends their search.
@@ -69,7 +69,7 @@ def _search_tile(tiles: Tiles, centre_blocks: Floats, home: int, n_queries: int,
     for query in range(n_queries):
         bounds[query] = np.inf
     for block in range(n_blocks):
-        store(to_home, block * LANES, one_to_block(tiles.centres, home, blocks, first_block + block))
+        store(to_home, block * LANES, one_to_block(tiles.centres, home, query_blocks, block))
     wanting = np.empty(n_queries + 3, np.int64)
     scratch = np.empty(4 * LANES, np.float32)
 
@@ -77,7 +77,7 @@ def _search_tile(tiles: Tiles, centre_blocks: Floats, home: int, n_queries: int,
     for tile in _tiles_by_distance(tiles, centre_blocks, home):
         n_wanting = 0
         for block in range(n_blocks):
-            to_centre = one_to_block(tiles.centres, tile, blocks, first_block + block)
+            to_centre = one_to_block(tiles.centres, tile, query_blocks, block)
             bound = load(bounds, block * LANES)
             if reach == EXACT:
                 # |q - c|² < (r + R)², rearranged to need no square root
@@ -127,9 +127,11 @@ def _search_tiles(
 ) -> None:
     k = indices.shape[1]
     for home in range(start, stop):
-        first, n_queries = tiles.starts[home], tiles.starts[home + 1] - tiles.starts[home]
-        squares, found = _search_tile(tiles, centre_blocks, home, n_queries, k, reach)
-        for query in range(n_queries):
+        first = tiles.starts[home]
+        squares, found = search_around(
+            tiles, centre_blocks, home, tiles.points[first : tiles.starts[home + 1]], k, reach
+        )
+        for query in range(len(found)):
             # Among duplicates a point need not be the first in its own list, or in it at all.
             past_self = 0
             for slot in range(k):
@@ -138,17 +140,18 @@ def _search_tiles(
                 out[first + query, slot] = np.sqrt(squares[query, slot + past_self])
 
 
-def calibrate(tiles: Tiles, k: int, workers: Workers) -> float:
-    """Return the reach that finds 99.3% of the true neighbours of a sample of points."""
+def calibrate(tiles: Tiles, k: int, workers: Workers, recall: float = RECALL) -> float:
+    """Return the reach that finds this share of the true neighbours of a sample of points."""
     centre_blocks = packed(tiles.centres)
     spread_out = np.linspace(0, len(tiles.points) - 1, _CALIBRATION_TILES)
     homes = np.searchsorted(tiles.starts, spread_out, side="right") - 1
     counts = np.minimum(np.diff(tiles.starts)[homes], 4)
+    samples = [tiles.points[first:][:n] for first, n in zip(tiles.starts[homes], counts, strict=True)]
     results = workers.map(
-        lambda i: _search_tile(tiles, centre_blocks, homes[i], counts[i], k, EXACT), range(len(homes))
+        lambda i: search_around(tiles, centre_blocks, homes[i], samples[i], k, EXACT), range(len(homes))
     )
     squares, found = (np.concatenate(part)[:, : k + 1] for part in zip(*results, strict=True))
-    queries = np.concatenate([tiles.points[first:][:n] for first, n in zip(tiles.starts[homes], counts, strict=True)])
+    queries = np.concatenate(samples)
 
     holders = np.searchsorted(tiles.starts, found, side="right") - 1
     to_home = np.square(queries - tiles.centres[np.repeat(homes, counts)]).sum(axis=1, keepdims=True)
@@ -156,7 +159,7 @@ def calibrate(tiles: Tiles, k: int, workers: Workers) -> float:
     estimates = to_holder - (to_home + tiles.mean_square_radii[holders]) / 2
     distinct = squares[:, k] > 0
     return (
-        max(1.0, float(np.quantile(estimates[distinct] / squares[distinct, k:], _RECALL))) if distinct.any() else EXACT
+        max(1.0, float(np.quantile(estimates[distinct] / squares[distinct, k:], recall))) if distinct.any() else EXACT
     )
 
 

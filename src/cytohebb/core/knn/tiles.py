@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..grouping import group_by, renumber
+from ..grouping import group_by, inverse, renumber
 from ..parallel import Workers, kernel
 from ..simd import LANES, aligned_zeros, bits, lowest_bit, splat, store
 from .blocks import Floats, one_to_block, pack, packed
@@ -83,28 +83,58 @@ def _describe(start: int, stop: int, values: Floats, order: NDArray[np.int32], t
             tiles.radii[tile] = max(tiles.radii[tile], np.sqrt(square))
 
 
+def nearest_centres(points: Floats, centres: Floats, workers: Workers) -> NDArray[np.int32]:
+    """Return the number of each point's nearest centre."""
+    nearest = np.zeros(len(points), np.int32)
+    workers.over(_assign, len(points), points, packed(centres), nearest)
+    return nearest
+
+
+def _places_in_line(centres: Floats) -> NDArray[np.int32]:
+    """Line up tiles so that near ones are near, by halving them along their main axis again and again."""
+    order, parts = np.arange(len(centres), dtype=np.int32), np.zeros(len(centres), np.intp)
+    for _ in range(len(centres).bit_length()):
+        _, starts, parts, sizes = np.unique(parts, return_index=True, return_inverse=True, return_counts=True)
+        offsets = centres[order] - (np.add.reduceat(centres[order], starts) / sizes[:, None])[parts]
+        axes = offsets[starts]
+        for _ in range(_ITERATIONS):
+            axes = np.add.reduceat(offsets * np.einsum("tm,tm->t", offsets, axes[parts])[:, None], starts)
+            axes /= np.abs(axes).max(axis=1, keepdims=True) + 1e-300
+        parts = 2 * parts + (np.einsum("tm,tm->t", offsets, axes[parts]) > 0)
+        by_part = np.argsort(parts, kind="stable")
+        order, parts = order[by_part], parts[by_part]
+    return inverse(order)
+
+
+def in_tiles(tile: NDArray[np.int32], n_tiles: int) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
+    """Sort points by tile. Return their order, and where each tile or slice of a large one starts."""
+    order, starts = group_by(tile, n_tiles)
+    n_slices = -(-np.diff(starts) // LARGEST_TILE)
+    slices = np.arange(n_slices.sum()) - np.repeat(np.cumsum(n_slices) - n_slices, n_slices)
+    return order, np.append(np.repeat(starts[:-1], n_slices) + slices * LARGEST_TILE, len(tile))
+
+
 def tile_order(values: Floats, seed: int, workers: Workers) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
     """Return the rows in tile order, and where each tile starts.
 
     k-means runs on two levels, regions and then tiles, so the cost grows as n^1.5 and not as n².
     """
     shuffled = np.random.default_rng(seed).permutation(len(values)).astype(np.int32)
-    n_regions = max(1, int(np.sqrt(len(values) / TILE_SIZE) / 2))
+    n_regions = max(1, int(np.sqrt(len(values) / TILE_SIZE)))
     region_centres, _ = _kmeans(values[shuffled[: 128 * n_regions]], n_regions)
-    region = np.zeros(len(values), np.int32)
-    workers.over(_assign, len(values), values, packed(region_centres), region)
-    region, n_regions = renumber(region)
+    region, n_regions = renumber(nearest_centres(values, region_centres, workers))
     by_region, region_starts = group_by(region[shuffled], n_regions)
+    rows = shuffled[by_region]
 
-    def cut(number: int) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
-        rows = shuffled[by_region[region_starts[number] : region_starts[number + 1]]]
-        centres, tile = _kmeans(values.take(rows, axis=0), -(-len(rows) // TILE_SIZE))
-        by_tile, starts = group_by(tile, len(centres))
-        sliced = [np.arange(starts[tile], starts[tile + 1], LARGEST_TILE) for tile in range(len(centres))]
-        return rows[by_tile], region_starts[number] + np.concatenate(sliced)
+    def cut(number: int) -> tuple[Floats, NDArray[np.int32]]:
+        own = rows[region_starts[number] : region_starts[number + 1]]
+        return _kmeans(values.take(own, axis=0), -(-len(own) // TILE_SIZE))
 
-    orders, starts = zip(*workers.map(cut, range(n_regions)), strict=True)
-    return np.concatenate(orders), np.concatenate([*starts, [len(values)]])
+    centres, tiles = zip(*workers.map(cut, range(n_regions)), strict=True)
+    firsts = np.cumsum([0, *map(len, centres)])
+    tile = np.concatenate(tiles) + np.repeat(firsts[:-1], np.diff(region_starts))
+    order, starts = in_tiles(_places_in_line(np.concatenate(centres))[tile], firsts[-1])
+    return rows[order], starts
 
 
 def make_tiles(values: Floats, order: NDArray[np.int32], starts: NDArray[np.int64], workers: Workers) -> Tiles:

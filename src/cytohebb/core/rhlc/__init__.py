@@ -39,17 +39,16 @@ def by_valleys(
 ) -> Valleys:
     """Learn with each cell's own scale, merge assemblies into islands, and cut the islands at their valleys."""
     points, unit = in_safe_units(values.take(neighbors.order, axis=0))
-    distances = neighbors.distances / np.float32(unit)
-    order = None
-    if untie(points, cell_radii(distances), seed, workers):
+    distances, order = neighbors.distances, None
+    if untie(points, cell_radii(distances) / np.float32(unit), seed, workers):
         order, indices, distances = nearest_neighbors(
             points, distances.shape[1], exact=False, seed=seed, workers=workers
         )
-        points, union = points[order], unite(indices, workers)
+        points, union, unit = points[order], unite(indices, workers), 1.0
 
     radii = cell_radii(distances)
     initial = initial_weights(weigh(union, distances, workers), radii, workers)
-    learned = learn(initial, n_epochs, seed, workers)
+    learned, radii = learn(initial, n_epochs, seed, workers), radii / np.float32(unit)
     leaves, hierarchy = build_hierarchy(points, radii, *find_islands(initial, learned, radii, workers), workers)
     if order is not None:
         learned, leaves[order] = rename(learned, order, workers), leaves.copy()

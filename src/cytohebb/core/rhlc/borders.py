@@ -73,7 +73,9 @@ def _add_links(
     start: int,
     stop: int,
     initial: Graph,
+    learned: Floats,
     per_cell: Floats,
+    assemblies: Ints,
     groups: Ints,
     members: Ints,
     starts: NDArray[np.int64],
@@ -94,23 +96,27 @@ def _add_links(
                 sums[border, SAMPLES] += samples
                 sums[border, LOG_RADIUS] += samples * max(log_radius, per_cell[other, 2])
                 sums[border, STEP] += samples * abs(log_radius - per_cell[other, 2])
-        for border in range(coarse.indptr[group], coarse.indptr[group + 1]):
-            if coarse.indices[border] != group:
-                sums[border, SEAM_INITIAL], sums[border, SEAM_LEARNED] = sums[border, INITIAL], coarse.weights[border]
+                is_seam = np.float32(assemblies[other] != assemblies[cell])
+                sums[border, SEAM_INITIAL] += initial.weights[link] * is_seam
+                sums[border, SEAM_LEARNED] += learned[link] * is_seam
 
 
-def measure_borders(initial: Graph, learned: Graph, radii: Floats, assemblies: Ints, workers: Workers) -> Borders:
-    """Add up the links of all borders and insides of the assemblies."""
-    n_groups, radii = int(assemblies.max()) + 1, radii / radii.mean()
+def measure_borders(
+    initial: Graph, learned: Graph, radii: Floats, assemblies: Ints, groups: Ints, workers: Workers
+) -> Borders:
+    """Add up the links of all borders and insides of some groups of assemblies."""
+    n_groups, radii = int(groups.max()) + 1, radii / radii.mean()
     per_cell = np.stack([0.5 / strengths(initial, workers), 1 / radii, np.log(radii)], axis=1, dtype=np.float32)
-    borders = _empty_borders(learned, assemblies, n_groups, workers)
+    borders = _empty_borders(learned, groups, n_groups, workers)
     workers.over(
         _add_links,
         n_groups,
         initial,
+        learned.weights,
         per_cell,
         assemblies,
-        *group_by(assemblies, n_groups),
+        groups,
+        *group_by(groups, n_groups),
         borders,
         step=_GROUPS_PER_TASK,
     )

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from ..graph import Floats
 from .shadows import DEEP_VALLEY, Plane, is_thin_and_curved, plane_of
-from .valleys import deepest_valleys, histograms
+from .valleys import REACH_IN_SDS, deepest_valleys, histograms
 
 VALLEY = 0.85
 SEPARATION = 0.75
@@ -27,13 +27,15 @@ BLUR_OF_CLUSTER, BLUR_OF_LINE = 0.07, 0.15
 _N_AXES, _N_REFINED, _N_REFINEMENTS = 4, 8, 2
 _TAIL_SDS, _N_OUTLIERS = 3.0, 64
 _SHRINKAGE = 1.0
+_SAMPLE = 20_000
 
 
 class Cut(NamedTuple):
-    """The cells on one side, and the resolution from which they are apart from the rest."""
+    """The cells on one side, the resolution from which they are apart from the rest, and the line's direction."""
 
     side: NDArray[np.bool_]
     resolution: float
+    direction: Floats
 
 
 class Lines(NamedTuple):
@@ -86,10 +88,16 @@ class Cloud:
     def best_lines(self, directions: Floats, positions: Floats) -> Lines:
         """Find the valley along each direction, and keep the deepest few."""
         sds, blurs = self.spreads(directions)
-        ratios, places = deepest_valleys(histograms(positions, sds), blurs, SMALLEST_SIDE)
+        counts, lines = histograms(positions, sds), np.arange(len(sds))
+        # A rare population hardly adds to the spread, and may lie beyond the histogram. Then a wider one is added.
+        if (far := np.flatnonzero(counts[:, [0, -1]].max(axis=1) >= SMALLEST_SIDE)).size:
+            wide = np.abs(positions[far]).max(axis=1).astype(np.float64) / (REACH_IN_SDS - 1)
+            counts, lines = np.vstack([counts, histograms(positions[far], wide)]), np.r_[lines, far]
+            sds, blurs = np.r_[sds, wide], np.r_[blurs, blurs[far] * sds[far] / wide]
+        ratios, places = deepest_valleys(counts, blurs, SMALLEST_SIDE)
         best = np.argsort(ratios, kind="stable")[: min(_N_REFINED, np.isfinite(ratios).sum())]
-        sides = positions[best] > (places * sds)[best, None].astype(np.float32)
-        return Lines(ratios[best], sides, directions[best])
+        sides = positions[lines[best]] > (places * sds)[best, None].astype(np.float32)
+        return Lines(ratios[best], sides, directions[lines[best]])
 
     def plane(self, direction: Floats) -> Plane:
         """Look at the cells along a direction and across it."""
@@ -107,7 +115,17 @@ class Cloud:
 
 
 def best_cut(points: Floats, radii: Floats, max_resolution: float) -> Cut | None:
-    """Return the cut that needs the lowest resolution, if there is a valley at all."""
+    """Return the cut that needs the lowest resolution, if there is a valley at all.
+
+    A large cluster is first tried on a sample. Only the valleys too slight to show there need all of its cells.
+    """
+    if len(points) > 3 * _SAMPLE:
+        rows = np.random.default_rng(0).choice(len(points), _SAMPLE, replace=False)
+        if found := best_cut(points[rows], radii[rows], min(max_resolution, 1)):
+            positions = points @ found.direction
+            side = positions > np.quantile(positions[rows], 1 - found.side.mean())
+            if side.any():
+                return found._replace(side=side)
     if len(points) < 2 * SMALLEST_SIDE:
         return None
     cloud = Cloud(points)
@@ -137,5 +155,5 @@ def best_cut(points: Floats, radii: Floats, max_resolution: float) -> Cut | None
             continue
         plane = cloud.plane(directions[line])
         if not plane.is_hollow() or plane.ridge_dips(sides[line]):
-            return Cut(sides[line], float(resolutions[line]))
+            return Cut(sides[line], float(resolutions[line]), directions[line])
     return None

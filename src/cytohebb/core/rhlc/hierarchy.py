@@ -55,7 +55,7 @@ class _Node:
     children: list["_Node"] = field(default_factory=list)  # the larger first
 
 
-def _rein_in(points: Floats, cells: Ints) -> None:
+def rein_in(points: Floats, cells: Ints) -> None:
     """Pull in the few wildest cells of an island, whose variance would otherwise blur every profile."""
     offsets = points[cells] - np.median(points[cells[:: len(cells) // 1000 + 1]], axis=0)
     lengths = np.sqrt(np.einsum("cm,cm->c", offsets, offsets))
@@ -88,7 +88,7 @@ def build_hierarchy(
     """Cut each island again and again. Return each cell's leaf, and the tree. ``points`` is used up."""
     by_island, starts = group_by(islands, int(islands.max()) + 1)
     members = np.split(by_island, starts[1:-1])
-    workers.map(lambda cells: _rein_in(points, cells), members)
+    workers.map(lambda cells: rein_in(points, cells), members)
 
     def cut(node: _Node) -> list[_Node]:
         cells = node.cells

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..graph import Floats, Graph, Ints, strengths
-from ..grouping import renumber
+from ..grouping import group_by, renumber
 from ..moving import gather
 from ..parallel import Workers, kernel
 from .borders import CONTACT, Borders, insides, measure_borders, measures
@@ -25,6 +25,7 @@ ASSEMBLY_SIZE = 50
 # A group that is smaller, or keeps less of its contact to itself, is no evidence of a valley and joins a neighbour.
 # The straight cuts can still set it apart.
 SMALLEST_ISLAND, LEAST_INNER_SHARE = 40, 0.6
+_MEAN_SIZE = 40
 # Plain merges come first, so that a valley is judged along as much of its length as possible.
 _TOLERANCES = (0.15, 0.3, 0.45, 0.6, 0.8, 1.0)
 
@@ -54,6 +55,42 @@ def _choose_partners(borders: Borders, inside: Sums, sizes: Sums, widths: Sums) 
 
 
 @kernel
+def _partners_of_small(
+    start: int, stop: int, learned: Graph, groups: Ints, members: Ints, starts: NDArray[np.int64], discounts: Floats
+) -> Ints:
+    """Do what `_choose_partners` does for groups that are too small to have doubts, from the links of their cells."""
+    partners, pulls = np.empty(stop - start, np.int32), np.zeros(len(discounts), np.float32)
+    for a in range(start, stop):
+        partners[a - start], best_pull = a, np.float32(0)
+        cells = members[starts[a] : starts[a + 1]]
+        if len(cells) >= SMALLEST_ISLAND:
+            continue
+        for cell in cells:
+            for link in range(np.uint64(learned.indptr[cell]), np.uint64(learned.indptr[cell + 1])):
+                pulls[np.uint32(groups[np.uint32(learned.indices[link])])] += learned.weights[link]
+        pulls[a] = 0
+        for cell in cells:
+            for link in range(np.uint64(learned.indptr[cell]), np.uint64(learned.indptr[cell + 1])):
+                b = np.uint32(groups[np.uint32(learned.indices[link])])
+                pull, pulls[b] = pulls[b] * discounts[b], 0
+                if pull > best_pull:
+                    partners[a - start], best_pull = b, pull
+    return partners
+
+
+def _join_small(learned: Graph, groups: Ints, workers: Workers) -> Ints:
+    """Merge small groups until few are left. Their borders would take more memory than the whole graph."""
+    while len(sizes := np.bincount(groups)) * _MEAN_SIZE > len(groups):
+        arguments = (learned, groups, *group_by(groups, len(sizes)), (sizes**-0.25).astype(np.float32))
+        partners = np.concatenate(workers.over(_partners_of_small, len(sizes), *arguments, step=len(sizes) // 32 + 1))
+        moving = np.flatnonzero(partners != np.arange(len(sizes)))
+        if not len(moving):
+            break
+        groups = _join(moving, partners[moving], -sizes.astype(np.float64))[0][groups]
+    return groups
+
+
+@kernel
 def _widths_after(borders: Borders, widths: Sums, names: Ints, n_groups: int) -> Sums:
     merged = np.zeros(n_groups)
     for a in range(len(names)):
@@ -80,10 +117,10 @@ def _join(first: NDArray[np.intp], second: Ints, sparseness: Sums) -> tuple[Ints
 def find_islands(initial: Graph, learned: Graph, radii: Floats, workers: Workers) -> tuple[Ints, Borders]:
     """Return each cell's island, and the borders between the islands."""
     masses, no_fences = strengths(learned, workers), np.zeros(learned.n_nodes, np.int32)
-    assemblies, n_groups = gather(learned, masses, 1 / (ASSEMBLY_SIZE * masses.mean()), no_fences, 4, workers)
-    borders = measure_borders(initial, learned, radii, assemblies, workers)
-    sizes, islands = np.bincount(assemblies).astype(np.float64), np.arange(n_groups, dtype=np.int32)
-    widths, inside = np.zeros(n_groups), insides(borders)
+    assemblies, _ = gather(learned, masses, 1 / (ASSEMBLY_SIZE * masses.mean()), no_fences, 4, workers)
+    groups = _join_small(learned, assemblies, workers)
+    borders, sizes = measure_borders(initial, learned, radii, assemblies, groups, workers), np.bincount(groups) * 1.0
+    islands, widths, inside = np.arange(len(sizes), dtype=np.int32), np.zeros(len(sizes)), insides(borders)
     partners, doubts = _choose_partners(borders, inside, sizes, widths)
     for tolerance in _TOLERANCES:
         size_limit = float(SMALLEST_ISLAND)  # small groups move first
@@ -101,4 +138,4 @@ def find_islands(initial: Graph, learned: Graph, radii: Floats, workers: Workers
                 islands, borders = names[islands], borders.merged(names, n_groups, workers)
                 inside = insides(borders)
                 partners, doubts = _choose_partners(borders, inside, sizes, widths)
-    return islands[assemblies], borders
+    return islands[groups], borders

@@ -24,25 +24,24 @@ _WEAKEST = 1e-12
 
 
 def initial_weights(distances: Graph, radii: Floats, workers: Workers) -> Graph:
-    """Return w = exp(-d² / (rᵢ rⱼ))."""
-    weights = np.empty_like(distances.weights)
+    """Turn distances into w = exp(-d² / (rᵢ rⱼ)), in place."""
 
     def fill(start: int, stop: int) -> None:
-        links = weights[distances.indptr[start] : distances.indptr[stop]]
-        _exponents(start, stop, distances, radii, weights)
+        links = distances.weights[distances.indptr[start] : distances.indptr[stop]]
+        _exponents(start, stop, distances, radii)
         np.exp(links, out=links)
 
     workers.over(fill, distances.n_nodes)
-    return distances._replace(weights=weights)
+    return distances
 
 
 @kernel
-def _exponents(start: int, stop: int, distances: Graph, radii: Floats, out: Floats) -> None:
+def _exponents(start: int, stop: int, distances: Graph, radii: Floats) -> None:
     for cell in range(start, stop):
         for link in range(np.uint64(distances.indptr[cell]), np.uint64(distances.indptr[cell + 1])):
             distance = distances.weights[link]
             scaled = (distance / radii[cell]) * (distance / radii[np.uint32(distances.indices[link])])
-            out[link] = max(-scaled, np.float32(np.log(_WEAKEST)))
+            distances.weights[link] = max(-scaled, np.float32(np.log(_WEAKEST)))
 
 
 @kernel

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from ..graph import Floats
 from ..parallel import kernel
 
-BINS_PER_SD = 8
-N_BINS = 20 * BINS_PER_SD
+BINS_PER_SD, REACH_IN_SDS = 8, 10
+N_BINS = 2 * REACH_IN_SDS * BINS_PER_SD
 # √count has a standard deviation of ½, so this is two of them.
 MARGIN = 1.0
 NO_VALLEY = np.inf

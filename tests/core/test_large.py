@@ -1,0 +1,103 @@
+"""What only very large inputs meet, tested without allocating them."""
+
+import ctypes
+import tracemalloc
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from anndata import AnnData
+
+import cytohebb as ch
+from cytohebb._common.memory import peak_bytes
+from cytohebb.core import fuzzy, graph, moving
+from cytohebb.core.knn import nearest_neighbors
+from cytohebb.core.parallel import Workers
+from cytohebb.core.rhlc import islands, learning, neurons
+
+N_CELLS, K = 400, 8
+
+
+def shifted(array, by):
+    """A view in which the array starts at position `by`. Nothing lies before it, so no one may look there."""
+    address = array.ctypes.data - by * array.itemsize
+    return np.frombuffer((ctypes.c_char * ((by + len(array)) * array.itemsize)).from_address(address), array.dtype)
+
+
+def every_stage(offset):
+    """Run each kernel that walks links, on a graph whose first link has the number `offset`."""
+    workers, kept = Workers(), []
+
+    def links(dtype):
+        kept.append(np.zeros(len(near.indices), dtype))
+        return shifted(kept[-1], offset)
+
+    points = np.random.default_rng(0).normal(size=(N_CELLS, 3)).astype("f4")
+    _, indices, distances = nearest_neighbors(points, K, exact=True, seed=0, workers=workers)
+    near, radii = graph.unite(indices, workers), distances[:, -1].copy()
+    union = graph.Union(near.indptr + offset, links("i4"), links("i2"), near.returned)
+    graph._fill_union(0, N_CELLS, indices, union.indptr[:-1] + K, union)
+    weighted, either, mismatches = graph.Graph(union.indptr, union.indices, links("f4")), links("f4"), links("f4")
+    graph._spread(0, N_CELLS, union, distances, weighted.weights)
+    fuzzy._either(0, N_CELLS, union, distances, either)
+    learning.initial_weights(weighted, radii, workers)
+
+    state, root_means = neurons.new_neurons(N_CELLS), np.empty(N_CELLS, "f4")
+    neurons.restart(state, (0,), workers)
+    state = neurons.run(weighted, state, 30, workers)
+    learning._mismatch(0, N_CELLS, weighted, np.stack([state.trace] * 3, axis=1), mismatches, root_means)
+    learning._growth_exponents(0, N_CELLS, weighted, root_means, mismatches)
+
+    masses = graph.strengths(weighted, workers)
+    groups, n_groups = moving.gather(weighted, masses, 0.002, np.zeros(N_CELLS, "i4"), 2, workers)
+    found, borders = islands.find_islands(weighted, weighted, radii, workers)
+    return [
+        *kept,
+        state.x,
+        moving.polish(weighted, masses, 0.001, groups, 2, workers),
+        *graph.coarsen(weighted, groups, n_groups, workers),
+        *graph.rename(weighted, np.arange(N_CELLS, dtype="i4")[::-1].copy(), workers),
+        found,
+        borders.sums,
+    ]
+
+
+@pytest.mark.parametrize("offset", [2**31 - 1000, 2**32 - 1000])
+def test_kernels_are_right_where_link_numbers_pass_32_bits(offset):
+    for far, near in zip(every_stage(offset), every_stage(0), strict=True):
+        np.testing.assert_array_equal(far, near)
+
+
+def test_row_pointers_are_summed_in_64_bits():
+    class Counting(Workers):
+        def over(self, function, n_items, *arguments, **options):
+            if function is graph._count_unreturned:
+                return [np.full(n_items, 2**30, np.int32)] * 2
+            return []
+
+    sizes = []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(np, "empty", lambda size, dtype: sizes.append(size))
+        union = graph.unite(np.zeros((3, 2), np.int32), Counting())
+    assert union.indptr.tolist() == [cell * (2**31 + 2) for cell in range(4)]
+    assert sizes[-1] == 3 * (2**31 + 2)
+
+
+@pytest.mark.parametrize("tool", [ch.pp.neighbors, ch.tl.rhlc, ch.tl.phenograph])
+def test_a_job_that_cannot_fit_is_refused_with_the_estimate(tool, monkeypatch):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=8e9))
+    adata = AnnData(np.random.default_rng(0).random((200_000, 2), dtype="f4"))
+    with pytest.raises(MemoryError, match=r"200,000 cells with k=2000 need about [12]\d\.\d GB.*ch\.pp\.sketch"):
+        tool(adata, k=2000)
+    assert not adata.obsp
+
+
+@pytest.mark.parametrize("tool", [ch.pp.neighbors, ch.tl.rhlc, ch.tl.phenograph])
+def test_the_estimate_is_near_what_is_allocated(tool):
+    ch.pp.arcsinh(adata := ch.datasets.marrow_simulated(30_000), cofactor=5)
+    tool(adata[:500].copy())
+    tracemalloc.start()
+    tool(adata)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert 0.7 < peak / peak_bytes(*adata.shape, 30, searching=True, clustering=tool is not ch.pp.neighbors) < 1.1
