@@ -43,7 +43,7 @@ def test_a_namespace_shows_only_what_it_exports(namespace):
 @each_function("pp", "tl", "get", "pl")
 def test_adata_comes_first(function):
     first = next(iter(inspect.signature(function).parameters.values()))
-    assert first.name == "adata"
+    assert first.name == ("query" if function is ch.tl.transfer else "adata")
     assert "AnnData" in str(first.annotation)
 
 

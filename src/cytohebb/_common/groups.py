@@ -13,6 +13,7 @@ from .channels import select_channels
 from .labels import UNASSIGNED, read_labels
 from .layers import layer_values
 
+SKETCH_WEIGHT = "sketch_weight"
 _MAX_TABLE_ENTRIES = 50_000_000
 
 
@@ -29,8 +30,18 @@ def read_groups(adata: AnnData, key: str) -> tuple[NDArray[np.int64], list[str]]
     return codes, names
 
 
-def cross_counts(adata: AnnData, rows: str, columns: str) -> pd.DataFrame:
-    """Count the cells of each pair of groups, with 0 for a pair that does not occur."""
+def cell_weights(adata: AnnData) -> NDArray[np.float64]:
+    """Return the number of cells that each stands for, which is 1 outside a sketch."""
+    if SKETCH_WEIGHT not in adata.obs:
+        return np.ones(adata.n_obs)
+    weights = adata.obs[SKETCH_WEIGHT].to_numpy(np.float64, na_value=1)
+    if not (np.isfinite(weights) & (weights > 0)).all():
+        raise ValueError(f"obs[{SKETCH_WEIGHT!r}] must hold numbers above 0. Sketch again, or drop the column.")
+    return weights
+
+
+def cross_counts(adata: AnnData, rows: str, columns: str, *, weighted: bool = False) -> pd.DataFrame:
+    """Count the cells of each pair of groups, or if ``weighted`` those that a sketch stands for. Absent pairs get 0."""
     (row_codes, row_names), (column_codes, column_names) = read_groups(adata, rows), read_groups(adata, columns)
     size = len(row_names) * len(column_names)
     if size > _MAX_TABLE_ENTRIES:
@@ -38,7 +49,8 @@ def cross_counts(adata: AnnData, rows: str, columns: str) -> pd.DataFrame:
             f"obs[{rows!r}] has {len(row_names):,} values and obs[{columns!r}] {len(column_names):,}, too many for "
             "a table. Name columns of labels, such as samples or clusters."
         )
-    counts = np.bincount(row_codes * len(column_names) + column_codes, minlength=size).reshape(len(row_names), -1)
+    weights = cell_weights(adata) if weighted and SKETCH_WEIGHT in adata.obs else None
+    counts = np.bincount(row_codes * len(column_names) + column_codes, weights, size).reshape(len(row_names), -1)
     return pd.DataFrame(counts, pd.Index(row_names, name=rows), pd.Index(column_names, name=columns))
 
 

@@ -99,6 +99,11 @@ def recorded_transforms(adata: AnnData) -> NDArray[np.object_]:
     return adata.var["transform"].astype(object).to_numpy(na_value="", copy=True)
 
 
+def is_our_transform(recorded: str) -> bool:
+    """Tell whether an entry of `recorded_transforms` names a transform that we applied."""
+    return recorded not in ("", UNTRANSFORMED, DECLARED_READY, CHANGED_ELSEWHERE)
+
+
 def is_as_read(adata: AnnData) -> bool:
     """Tell whether ``X`` is, for all we know, what was read."""
     changed = inspect_values(adata)[1] & (recorded_transforms(adata) != DECLARED_READY)

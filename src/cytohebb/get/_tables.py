@@ -7,7 +7,7 @@ import pandas as pd
 from anndata import AnnData
 
 from .._common.channels import make_unique, select_channels
-from .._common.groups import channel_values, cross_counts, read_groups, value_per_group
+from .._common.groups import SKETCH_WEIGHT, channel_values, cross_counts, read_groups, value_per_group
 
 
 def frequencies(
@@ -31,20 +31,21 @@ def frequencies(
     Returns
     -------
     A row for each sample and a column for each cluster, with 0 where a sample lacks a cluster. Cells in no cluster have
-    the last column, "unassigned", so a sample's fractions add up to 1.
+    the last column, "unassigned", so a sample's fractions add up to 1. For a sketch, the table estimates the cells
+    that it was drawn from.
 
     Examples
     --------
     >>> ch.get.frequencies(adata, "rhlc").to_csv("frequencies.csv")  # doctest: +SKIP
     """
-    table = cross_counts(adata, by, clusters)
+    table = cross_counts(adata, by, clusters, weighted=True)
     if not counts:
         table = table.div(table.sum(axis=1), axis="index")
     if not sheet:
         return table
     results = [key for key, entry in adata.uns.items() if isinstance(entry, dict) and "params" in entry]
-    not_from_sheet = {by, clusters, "file", "event", "gate"}
-    not_from_sheet |= {key + suffix for key in results for suffix in ("", "_leaf", "_reason")}
+    not_from_sheet = {by, clusters, "file", "event", "gate", SKETCH_WEIGHT}
+    not_from_sheet |= {key + suffix for key in results for suffix in ("", "_leaf", "_reason", "_confidence")}
     described = []
     for key in adata.obs.columns.difference(list(not_from_sheet), sort=False):
         with suppress(ValueError):  # it describes cells, not samples

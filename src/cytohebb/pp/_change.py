@@ -19,8 +19,7 @@ def refuse_if_transformed(adata: AnnData, columns: NDArray[np.intp], consequence
     changed = columns[history.inspect_values(adata)[1][columns]]
     if not len(changed):
         return
-    not_ours = {"", history.UNTRANSFORMED, history.DECLARED_READY, history.CHANGED_ELSEWHERE}
-    ours = sorted(set(history.recorded_transforms(adata)[changed]) - not_ours)
+    ours = sorted(set(filter(history.is_our_transform, history.recorded_transforms(adata)[changed])))
     names = list_some(list(adata.var_names[changed]))
     cause = (
         f"are already transformed by {', '.join(ours)}" if ours else "were already changed elsewhere or marked ready"

@@ -9,6 +9,7 @@ from ._rhlc import recut, rhlc
 from ._separation import separation
 from ._silhouette import silhouette
 from ._sweep import sweep
+from ._transfer import transfer
 from ._tsne import tsne
 
 __all__ = [
@@ -24,5 +25,6 @@ __all__ = [
     "silhouette",
     "spectral",
     "sweep",
+    "transfer",
     "tsne",
 ]

@@ -1,0 +1,82 @@
+from collections.abc import Sequence
+
+from anndata import AnnData
+
+from .._common.arguments import check_positive, check_seed
+from .._common.compute import computing
+from .._common.docs import with_shared_text
+from .._common.labels import check_key_added
+from .._common.transfer import MAX_REMOTENESS, Labeller
+
+
+@with_shared_text
+def transfer(
+    query: AnnData,
+    reference: AnnData,
+    key: str,
+    *,
+    markers: str | Sequence[str] | None = None,
+    layer: str | None = None,
+    max_remoteness: float | None = MAX_REMOTENESS,
+    key_added: str | None = None,
+    random_state: int = 0,
+    n_jobs: int | None = None,
+    copy: bool = False,
+) -> AnnData | None:
+    """Label new cells from a clustered or gated reference, by a weighted vote of each one's 16 nearest cells there.
+
+    A cell stays "unassigned" if it is unlike all of the reference, or most like its cells that have no label. Time
+    grows linearly with the query. See :doc:`/scale`.
+
+    Parameters
+    ----------
+    query
+        The cells to label, transformed as the reference is.
+    reference
+        The labelled cells. It is not changed.
+    key
+        The column of ``reference.obs`` with the clusters, populations or gates.
+    markers
+        The channels of the reference to compare. The query's are found by name, in any order and with any metal or
+        dye. By default those that ``key`` was clustered on, or else all markers.
+    layer
+        Take the markers of both from this layer. By default the one that ``key`` was clustered on, or else ``X``.
+    max_remoteness
+        A cell stays "unassigned" if it is more than this many times as far from its neighbours in the reference as they
+        are from theirs. None labels every cell.
+    key_added
+        Where to store the result. By default ``key``, unless the query has labels of its own there.
+    {run}
+
+    Returns
+    -------
+    The copy of the query if ``copy=True``. Writes the labels, with the reference's names and order, to
+    ``obs[key_added]``, the winner's share of the vote to ``obs[f"{key_added}_confidence"]`` (0 where unassigned), and
+    the parameters to ``uns[key_added]``.
+
+    Examples
+    --------
+    >>> import cytohebb as ch
+    >>> reference, query = ch.datasets.rings(), ch.datasets.rings(random_state=1)
+    >>> ch.tl.rhlc(reference)
+    >>> ch.tl.transfer(query, reference, "rhlc")
+    """
+    for name, given in (("query", query), ("reference", reference)):
+        if not isinstance(given, AnnData):
+            raise ValueError(f"{name} must be an AnnData, not {type(given).__name__}.")
+    if key_added is None and key in query.obs and "transferred_from" not in query.uns.get(key, {}).get("params", {}):
+        raise ValueError(f"The query has labels of its own in obs[{key!r}]. Name the new column with key_added=.")
+    key_added = key if key_added is None else key_added
+    check_key_added(key_added)
+    if max_remoteness is not None:
+        max_remoteness = check_positive("max_remoteness", max_remoteness)
+    with computing(n_jobs) as workers:
+        labeller = Labeller.of(reference, key, markers, layer, check_seed(random_state), workers)
+        labels, confidence, params = labeller.labels(query, max_remoteness, workers)
+    query = query.to_memory(copy=True) if copy else query
+    query.obs[key_added], query.obs[f"{key_added}_confidence"] = labels, confidence
+    query.uns[key_added] = {"params": params}
+    query.uns.pop(f"{key_added}_colors", None)
+    if labeller.colors:
+        query.uns[f"{key_added}_colors"] = [labeller.colors.get(name, "#d3d3d3") for name in labels.categories]
+    return query if copy else None
