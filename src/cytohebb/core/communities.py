@@ -14,7 +14,8 @@ from .parallel import Workers
 Algorithm = Literal["leiden", "louvain"]
 _OVERSHOOT = 1.25
 # A level goes to igraph if it has at most this many nodes. Each further level costs some modularity.
-_TOP_NODES = (500, 500, 3000, 3000, np.inf)
+_TOP_NODES = (500, 500, 3000)
+_STALLED = 0.9  # or if gathering leaves this share of its nodes
 # Groups are gathered at no less than this multiple of the resolution, so that they stay inside the communities.
 _FINER = 64
 # Groups stop growing at about this many cells' weight.
@@ -79,12 +80,14 @@ def _improve(
     workers: Workers,
 ) -> Ints:
     """Gather nodes into groups within their communities, relabel the groups, then move single nodes."""
-    if graph.n_nodes <= _TOP_NODES[level]:
+    if graph.n_nodes <= _TOP_NODES[min(level, len(_TOP_NODES) - 1)]:
         return on_top(graph, labels)
     masses = strengths(graph, workers)
     group_penalty = max(_FINER * penalty, 1 / (_GROUP_SIZE * masses.mean()))
     fences = np.zeros(graph.n_nodes, np.int32) if labels is None else labels
     groups, n_groups = gather(graph, masses, group_penalty, fences, 2, workers)
+    if level > len(_TOP_NODES) and n_groups > _STALLED * graph.n_nodes:
+        return on_top(graph, labels)
     coarse_labels = np.empty(n_groups, np.int32)
     coarse_labels[groups] = fences
     coarse = coarsen(graph, groups, n_groups, workers)
