@@ -34,6 +34,22 @@ class FileInfo(NamedTuple):
     """The keywords, in lower case and without ``$``."""
 
 
+class Plan(NamedTuple):
+    """Data sets that were checked and fit together. ``files`` has the ``obs`` columns of each."""
+
+    data_sets: Sequence[DataSet]
+    layouts: list[Layout]
+    panels: list[pd.DataFrame]
+    files: pd.DataFrame
+    var: pd.DataFrame
+    scale: bool
+
+    def only(self, number: int) -> "Plan":
+        """Return the plan for one of the files, with the channels of all."""
+        one = slice(number, number + 1)
+        return Plan(self.data_sets[one], self.layouts[one], self.panels[one], self.files[one], self.var, self.scale)
+
+
 def read_fcs(
     path: PathLike | Iterable[PathLike],
     *,
@@ -69,13 +85,21 @@ def read_fcs(
     --------
     >>> adata = ch.io.read_fcs("study/", samples="samples.csv", rename={"CD-3": "CD3"})  # doctest: +SKIP
     """
+    data_sets, files = list_samples(path, samples, dataset)
+    return read_planned(plan_reading(data_sets, files, scale=scale, channels=channels, rename=rename or {}))
+
+
+def list_samples(
+    path: PathLike | Iterable[PathLike], samples: pd.DataFrame | PathLike | None, dataset: int | None
+) -> tuple[list[DataSet], pd.DataFrame]:
+    """Return the keywords of files that hold one sample each, and their ``obs`` columns."""
     data_sets = [open_data_set(file, dataset) for file in find_files(path)]
     names = name_files([data_set.path for data_set in data_sets])
     files = pd.DataFrame({"sample": make_unique([without_suffix(name) for name in names]), "file": names})
     if samples is not None:
         whole_folder = isinstance(path, str | os.PathLike) and Path(path).expanduser().is_dir()
         files = join_sample_sheet(files, samples, by="file", every_row=whole_folder)
-    return assemble(data_sets, files, scale=scale, channels=channels, rename=rename or {})
+    return data_sets, files
 
 
 def read_fcs_info(path: PathLike | Iterable[PathLike], *, dataset: int | None = None) -> list[FileInfo]:
@@ -103,14 +127,19 @@ def read_fcs_info(path: PathLike | Iterable[PathLike], *, dataset: int | None = 
     ]
 
 
-def assemble(
+def plan_reading(
     data_sets: Sequence[DataSet], files: pd.DataFrame, *, scale: bool, channels: str, rename: Mapping[str, str]
-) -> AnnData:
-    """Check all data sets, then read them into one matrix. ``files`` has the ``obs`` columns of each."""
+) -> Plan:
+    """Check all data sets, and match their channels."""
     layouts = [find_layout(data_set) for data_set in data_sets]
     _check_rename(data_sets, rename)
     panels = [read_panel(data_set.keywords, rename) for data_set in data_sets]
-    var = merge_panels(panels, list(files["file"]), channels)
+    return Plan(data_sets, layouts, panels, files, merge_panels(panels, list(files["file"]), channels), scale)
+
+
+def read_planned(plan: Plan) -> AnnData:
+    """Read the events into one matrix."""
+    data_sets, layouts, panels, files, var, scale = plan
     n_events = [layout.n_events for layout in layouts]
     X = np.empty((sum(n_events), len(var)), dtype=np.float32)
     records = []
@@ -122,7 +151,7 @@ def assemble(
         records.append(_record(data_set, layout, panel, file, scale))
         if not layout.n_events:
             log.warning(f"{file} holds no events.")
-    adata = AnnData(X, obs=build_obs(files, n_events), var=var)
+    adata = AnnData(X, obs=build_obs(files, n_events), var=var.copy())
     write_file_records(adata, records)
     history.start_record(adata)
     log.info(f"Read {adata.n_obs:,} events of {adata.n_vars} channels from {len(files)} file(s).")

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from .._common import history, log
 from .._common.channels import make_unique
-from ._fcs import assemble
+from ._fcs import plan_reading, read_planned
 from ._gate_names import name_gates
 from ._keywords import DataSet, open_data_set
 from ._metadata import rows_by
@@ -64,7 +64,7 @@ def read_gated_fcs(
     files = pd.DataFrame({"sample": sample_names, "file": name_files(paths), "gate": [gate or None for gate in gates]})
     if samples is not None:
         files = join_sample_sheet(files, samples, by="sample", every_row=False)
-    adata = assemble(data_sets, files, scale=scale, channels=channels, rename=rename or {})
+    adata = read_planned(plan_reading(data_sets, files, scale=scale, channels=channels, rename=rename or {}))
 
     repeated = _repeated_events(adata, pd.factorize(pd.Series(sample_names))[0], list(files["file"]))
     if not repeated.any():

@@ -67,7 +67,7 @@ def write_fcs(
     records = file_records(adata)
     added, label_table = _added_channels(adata, obs, obsm)
     samples = _rows_in_event_order(adata)
-    targets = [folder / name for name in _file_names(list(samples))]
+    targets = [folder / name for name in file_names(list(samples))]
     table_target = [folder / _LABEL_TABLE] if label_table else []
     _check_targets(targets + table_target, records, overwrite)
 
@@ -143,7 +143,7 @@ def _rows_in_event_order(adata: AnnData) -> dict[str, NDArray[np.intp]]:
     return {name: rows[np.lexsort((events[rows], files[rows]))] for name, rows in samples.items()}
 
 
-def _file_names(samples: list[str]) -> list[str]:
+def file_names(samples: list[str]) -> list[str]:
     """Name a file after each sample, such that every file system takes the names and tells them apart."""
     names: dict[str, str] = {}
     for sample in samples:
