@@ -67,7 +67,11 @@ def test_readiness_follows_the_steps(adata):
     ch.pp.logicle(adata, markers="B")
     assert is_ready(adata)
     assert not is_ready(adata, "raw")
-    assert [step.partition("(")[0] for step in adata.uns["preprocessing"]] == ["compensate", "arcsinh", "logicle"]
+    assert [step.partition("(")[0] for step in adata.uns["preprocessing"]["steps"]] == [
+        "compensate",
+        "arcsinh",
+        "logicle",
+    ]
     adata.X = adata.layers["raw"].copy()
     assert not is_ready(adata)
     ch.pp.compensate(adata)

@@ -17,6 +17,7 @@ from scipy import sparse
 
 from .channels import list_some
 from .layers import layer_values
+from .stored import read_entry, write_entry
 
 RAW = "raw"
 PROBES = "probes"
@@ -34,6 +35,7 @@ def start_record(adata: AnnData) -> None:
     adata.var["compensated"] = False
     adata.var["transform"] = UNTRANSFORMED
     take_probes(adata, changed=np.zeros(adata.n_vars, dtype=bool))
+    write_entry(adata, STEPS, {"steps": recorded_steps(adata)})
 
 
 def take_probes(adata: AnnData, changed: NDArray[np.bool_]) -> None:
@@ -94,6 +96,7 @@ def compensated(adata: AnnData) -> NDArray[np.bool_]:
 
 def recorded_transforms(adata: AnnData) -> NDArray[np.object_]:
     """Return each channel's transform: "none" if it is as we read it, and "" if we know nothing about it."""
+    read_entry(adata, STEPS)  # its format version covers var and the probes as well
     if "transform" not in adata.var:
         return np.full(adata.n_vars, "", dtype=object)
     return adata.var["transform"].astype(object).to_numpy(na_value="", copy=True)
@@ -137,7 +140,7 @@ def is_restored(adata: AnnData) -> bool:
     if not as_read.any() or not_as_read.any():
         return False
     # Compensation with an identity matrix also leaves X as it was read, but then X still equals its probes.
-    return bool(_evidence(adata, adata.X)[1].any()) if PROBES in adata.layers else STEPS in adata.uns
+    return bool(_evidence(adata, adata.X)[1].any()) if PROBES in adata.layers else bool(recorded_steps(adata))
 
 
 def restart_record(adata: AnnData) -> None:
@@ -149,9 +152,14 @@ def restart_record(adata: AnnData) -> None:
     record_step(adata, "restore raw")
 
 
+def recorded_steps(adata: AnnData) -> list[str]:
+    """Return our steps in order. A record from a later release is refused."""
+    return [str(step) for step in read_entry(adata, STEPS).get("steps", ())]
+
+
 def record_step(adata: AnnData, step: str) -> None:
     """Append to the list of steps."""
-    adata.uns[STEPS] = [*map(str, adata.uns.get(STEPS, ())), step]
+    write_entry(adata, STEPS, {"steps": [*recorded_steps(adata), step]})
 
 
 def mark_graphs_stale(adata: AnnData) -> None:

@@ -11,10 +11,11 @@ from anndata import AnnData
 
 from .._common import history, log
 from .._common.channels import make_unique
+from .._common.records import storable_frame
 from ._events import read_events
 from ._keywords import DataSet, naming, open_data_set, parameter_values
 from ._layout import Layout, find_layout
-from ._metadata import storable_frame, write_file_records
+from ._metadata import write_file_records
 from ._obs import build_obs
 from ._panel import merge_panels, read_panel
 from ._paths import PathLike, find_files, name_files, without_suffix

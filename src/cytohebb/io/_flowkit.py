@@ -13,9 +13,9 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from .._common import history, log
+from .._common.records import file_records, rows_by
 from ._export import Export, restore_events, write_export
 from ._keywords import naming
-from ._metadata import file_records, rows_by
 from ._paths import base_name
 
 GatePath = tuple[str, ...]

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from .._common import history
 from .._common.channels import find_channel
+from .._common.records import file_records, rows_by
 from ._delimited import MISSING, read_cells
 from ._flowkit import GatePath
 from ._keywords import naming
-from ._metadata import file_records, rows_by
 
 _UNGATED = {*(text.casefold() for text in MISSING), "ungated", "unlabeled", "unlabelled", "unassigned"}
 _FLAGS = {"1": True, "true": True, "0": False, "false": False}

@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 
 from .._common import history, log
 from .._common.channels import make_unique
+from .._common.records import rows_by
+from .._common.stored import write_entry
 from ._fcs import plan_reading, read_planned
 from ._gate_names import name_gates
 from ._keywords import DataSet, open_data_set
-from ._metadata import rows_by
 from ._paths import PathLike, base_name, find_files, name_files, without_suffix
 from ._sample_sheet import join_sample_sheet
 
@@ -65,6 +66,7 @@ def read_gated_fcs(
     if samples is not None:
         files = join_sample_sheet(files, samples, by="sample", every_row=False)
     adata = read_planned(plan_reading(data_sets, files, scale=scale, channels=channels, rename=rename or {}))
+    write_entry(adata, "gate", {"gates": list(adata.obs["gate"].cat.categories)})
 
     repeated = _repeated_events(adata, pd.factorize(pd.Series(sample_names))[0], list(files["file"]))
     if not repeated.any():

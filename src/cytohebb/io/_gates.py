@@ -14,9 +14,10 @@ from numpy.typing import NDArray
 from .._common import log
 from .._common.channels import find_channel
 from .._common.labels import check_key_added
+from .._common.records import storable_frame
+from .._common.stored import write_entry
 from ._flowkit import GatePath, apply_gating
 from ._gate_tables import gates_from_channel, gates_from_table
-from ._metadata import storable_frame
 from ._paths import PathLike
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
@@ -90,6 +91,7 @@ def read_gates(
     table = pd.DataFrame({name_of[gate]: inside for gate, inside in membership.items()}, index=adata.obs_names)
     adata.obsm[f"{key_added}_membership"] = storable_frame(table)
     adata.obs[key_added] = labels
+    write_entry(adata, key_added, {"gates": [name_of[gate] for gate in chosen]})
     adata.uns.pop(f"{key_added}_colors", None)
     # Whatever the channel is called, the answer must not enter the distances that are scored against it.
     if label_channel is not None and {"kind", "is_marker"} <= set(adata.var.columns):

@@ -1,23 +1,14 @@
 """What we keep about each file in ``uns["meta"]`` and ``uns["files"]``."""
 
-import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import pandas as pd
 from anndata import AnnData
 
-from .._common.channels import make_unique
-
-
-def storable_keys(names: Iterable[str]) -> list[str]:
-    """Turn names into distinct keys that HDF5 and Zarr accept; both take slashes and leading dots for paths."""
-    return make_unique([re.sub(r"[/\\]|^\.|^$", "_", name) for name in names])
-
-
-def storable_frame(frame: pd.DataFrame) -> pd.DataFrame:
-    """Rename the columns, which become keys on disk. The index is stored as text and can stay."""
-    return frame.set_axis(storable_keys(map(str, frame.columns)), axis="columns")
+from .._common.records import file_records as file_records
+from .._common.records import rows_by as rows_by
+from .._common.records import storable_keys
+from .._common.stored import FORMAT_VERSION, VERSION_KEY
 
 
 def write_file_records(adata: AnnData, records: Sequence[dict[str, Any]]) -> None:
@@ -35,26 +26,10 @@ def write_file_records(adata: AnnData, records: Sequence[dict[str, Any]]) -> Non
         {
             record["file"]: record
             | {"keywords": _storable_dict({k: v for k, v in record["keywords"].items() if k not in shared})}
+            | {VERSION_KEY: FORMAT_VERSION}
             for record in records
         }
     )
-
-
-def file_records(adata: AnnData) -> dict[str, dict[str, Any]]:
-    """Return each file's record, with all its keywords, under its name in ``obs["file"]``."""
-    shared = {key: value for key, value in adata.uns.get("meta", {}).items() if isinstance(value, str)}
-    return {
-        record["file"]: record | {"keywords": shared | record["keywords"]}
-        for record in adata.uns.get("files", {}).values()
-    }
-
-
-def rows_by(adata: AnnData, key: str | None) -> dict[str, Any]:
-    """Return the row numbers of each file or sample. Without that column, all cells are one group named ""."""
-    groups = adata.obs[key] if key and key in adata.obs else pd.Series("", index=pd.RangeIndex(adata.n_obs))
-    if groups.isna().any():
-        raise ValueError(f"adata.obs[{key!r}] is missing for {groups.isna().sum()} cells. Fill it in or drop them.")
-    return {str(name): rows for name, rows in groups.groupby(groups, observed=True).indices.items()}
 
 
 def _storable_dict(entries: Mapping[str, Any]) -> dict[str, Any]:

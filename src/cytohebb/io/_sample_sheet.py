@@ -9,9 +9,9 @@ import pandas as pd
 
 from .._common import log
 from .._common.channels import simplify
+from .._common.records import storable_frame
 from ._delimited import MISSING, read_cells
 from ._keywords import naming
-from ._metadata import storable_frame
 from ._numbers import decimal_mark, to_numbers
 from ._paths import PathLike, base_name, without_suffix
 

@@ -9,9 +9,9 @@ import pandas as pd
 from anndata import AnnData
 
 from .._common.channels import describe_channels
+from .._common.records import storable_keys
 from ._delimited import HEAD_LINES, MISSING, open_text, split_lines
 from ._keywords import naming
-from ._metadata import storable_keys
 from ._numbers import NUMBER, decimal_mark, to_numbers
 from ._obs import build_obs
 from ._paths import PathLike

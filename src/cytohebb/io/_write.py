@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Sequence
+from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -14,10 +15,11 @@ from numpy.typing import NDArray
 
 from .._common import history, log
 from .._common.labels import UNASSIGNED
+from .._common.records import file_records, rows_by
+from .._common.stored import FORMAT_VERSION
 from ._csv import as_text
 from ._export import Channel, Export, restore_events, write_export
 from ._keywords import open_data_set
-from ._metadata import file_records, rows_by
 from ._paths import PathLike, without_suffix
 
 _LABEL_TABLE = "labels.csv"
@@ -78,7 +80,11 @@ def write_fcs(
         for target, rows in log.progress(work, "Writing", total=len(targets), unit="file"):
             export = _sample_export(adata, as_read, rows, records)
             _append(export, added, rows)
-            export.keywords |= {_OUR_KEYWORD: "1", "originality": "DataModified"}
+            export.keywords |= {
+                _OUR_KEYWORD: str(FORMAT_VERSION),
+                "cytohebb_version": version("cytohebb"),
+                "originality": "DataModified",
+            }
             with (Path(staging) / f"{target.name}.part").open("wb") as stream:
                 write_export(stream, export)
         _write_label_table(Path(staging) / f"{_LABEL_TABLE}.part", label_table)

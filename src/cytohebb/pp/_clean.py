@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from .._common import log
 from .._common.labels import check_key_added
-from ..io._metadata import rows_by, storable_keys
+from .._common.records import rows_by, storable_keys
+from .._common.stored import read_entry, write_entry
 from ._change import editable
 from ._cuts import REASONS, find_cuts
 
@@ -70,10 +71,10 @@ def clean(
     adata.obs[f"{key_added}_reason"] = reasons
     adata.uns.pop(f"{key_added}_reason_colors", None)
     if gate is None:
-        adata.uns[key_added] = {"params": {} if by is None else {"by": by}, "cuts": thresholds}
+        write_entry(adata, key_added, {"params": {} if by is None else {"by": by}, "cuts": thresholds})
         adata.obsm[f"{key_added}_measures"] = measures
     else:
-        adata.uns[key_added] = {"params": {"gate": gate}}
+        write_entry(adata, key_added, {"params": {"gate": gate}})
         adata.obsm.pop(f"{key_added}_measures", None)
     log.info(f"Flagged {np.count_nonzero(reasons.codes >= 0):,} of {adata.n_obs:,} events.")
     return adata if copy else None
@@ -107,7 +108,11 @@ def _apply_cuts(adata: AnnData, by: str | None) -> "tuple[pd.Categorical[str], p
 
 
 def _members(adata: AnnData, gate: str) -> NDArray[np.bool_]:
-    tables: list[Any] = [table for key, table in adata.obsm.items() if key.endswith("_membership")]
+    tables: list[Any] = []
+    for key, table in adata.obsm.items():
+        if key.endswith("_membership") and isinstance(table, pd.DataFrame):
+            read_entry(adata, key.removesuffix("_membership"))  # refuses gates from a later release
+            tables.append(table)
     flags: dict[Any, Any] = {name: column for table in (*tables, adata.obs) for name, column in table.items()}
     flags = {name: column for name, column in flags.items() if column.dtype.kind == "b"}
     for name in (gate, *storable_keys([gate])):

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from .._common import history, log
 from .._common.channels import find_channel
-from ..io._metadata import file_records, rows_by, storable_keys
+from .._common.records import file_records, rows_by, storable_keys
 from ..io._scaling import Scaling, find_scalings
 from ..io._spillover import read_spillover_table
 from ._change import BLOCK_ROWS, editable, finish, refuse_if_transformed, writable_values

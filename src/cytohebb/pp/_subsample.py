@@ -13,8 +13,8 @@ from .._common.compute import computing
 from .._common.docs import with_shared_text
 from .._common.groups import SKETCH_WEIGHT, cell_weights
 from .._common.matrix import choose_matrix
+from .._common.records import rows_by
 from ..core.sketch import draw, find_strata
-from ..io._metadata import rows_by
 from ._change import editable, finish
 
 
