@@ -51,6 +51,8 @@ def cross_counts(adata: AnnData, rows: str, columns: str, *, weighted: bool = Fa
         )
     weights = cell_weights(adata) if weighted and SKETCH_WEIGHT in adata.obs else None
     counts = np.bincount(row_codes * len(column_names) + column_codes, weights, size).reshape(len(row_names), -1)
+    if weights is not None and adata.obs[SKETCH_WEIGHT].dtype.kind == "i":  # a cohort's tally
+        counts = counts.astype(np.int64)
     return pd.DataFrame(counts, pd.Index(row_names, name=rows), pd.Index(column_names, name=columns))
 
 

@@ -1,12 +1,13 @@
 """A labelled reference, prepared once for any number of queries."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from numpy.typing import NDArray
 
 from ..core.parallel import Workers
 from ..core.transfer import Reference, label, prepare
@@ -17,6 +18,7 @@ from .labels import UNASSIGNED
 from .matrix import choose_matrix
 
 MAX_REMOTENESS = 2.0
+_GREY = "#d3d3d3"
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ class Labeller:
         self, query: AnnData, max_remoteness: float | None, workers: Workers
     ) -> tuple["pd.Categorical[str]", np.ndarray, dict[str, Any]]:
         """Return each cell's label and the confidence in it, and the parameters to record."""
-        matrix = choose_matrix(query, self._markers_in(query), self.params.get("layer"))
+        matrix = choose_matrix(query, list(query.var_names[self.columns_in(query)]), self.params.get("layer"))
         codes, confidence, remoteness = label(matrix.values, self.reference, workers)
         remote = remoteness > (max_remoteness or np.inf)
         if remote.mean() > 0.2:
@@ -80,8 +82,12 @@ class Labeller:
         limit = {} if max_remoteness is None else {"max_remoteness": max_remoteness}
         return labels, confidence, self.params | matrix.source | limit
 
-    def _markers_in(self, query: AnnData) -> list[str]:
-        """Return the query's names for the reference's markers, after checking that they are on the same scales."""
+    def palette(self, names: Iterable[str]) -> list[str]:
+        """Return the reference's colours for these labels."""
+        return [self.colors.get(name, _GREY) for name in names]
+
+    def columns_in(self, query: AnnData) -> NDArray[np.intp]:
+        """Return the query's columns for the reference's markers, after checking that they are on the same scales."""
         names = self.params["markers"]
         found = [_find(query, *spellings) for spellings in zip(names, self.antigens, strict=True)]
         if missing := [name for name, column in zip(names, found, strict=True) if column is None]:
@@ -96,7 +102,7 @@ class Labeller:
                     f"{name} is transformed by {theirs} in the query and by {ours} in the reference, so their values "
                     "cannot be compared. Transform both alike."
                 )
-        return [str(name) for name in query.var_names[columns]]
+        return columns
 
 
 def _find(adata: AnnData, name: str, antigen: str) -> int | None:

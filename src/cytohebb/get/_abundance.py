@@ -7,7 +7,7 @@ import pandas as pd
 from anndata import AnnData
 
 from .._common import log
-from .._common.groups import SKETCH_WEIGHT, cross_counts, read_groups, value_per_group
+from .._common.groups import cross_counts, value_per_group
 from .._common.labels import UNASSIGNED
 
 # Added to every fraction before its logarithm, as this many cells of a typical sample of the shallower condition.
@@ -60,8 +60,6 @@ def differential_abundance(
     from scipy import stats
 
     counts = cross_counts(adata, by, clusters, weighted=True)
-    if SKETCH_WEIGHT in adata.obs:  # its counting error is that of the cells that it holds
-        counts = counts.mul(np.bincount(read_groups(adata, by)[0]) / counts.sum(axis=1), axis="index")
     if UNASSIGNED in counts.index:
         raise ValueError(f"obs[{by!r}] is missing for some cells. Fill it in or drop them.")
     conditions = value_per_group(adata, by, condition)

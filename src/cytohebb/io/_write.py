@@ -22,7 +22,7 @@ from ._export import Channel, Export, restore_events, write_export
 from ._keywords import open_data_set
 from ._paths import PathLike, without_suffix
 
-_LABEL_TABLE = "labels.csv"
+LABEL_TABLE = "labels.csv"
 _OUR_KEYWORD = "cytohebb_export"
 _NO_LABEL = -1
 
@@ -70,7 +70,7 @@ def write_fcs(
     added, label_table = _added_channels(adata, obs, obsm)
     samples = _rows_in_event_order(adata)
     targets = [folder / name for name in file_names(list(samples))]
-    table_target = [folder / _LABEL_TABLE] if label_table else []
+    table_target = [folder / LABEL_TABLE] if label_table else []
     _check_targets(targets + table_target, records, overwrite)
 
     folder.mkdir(parents=True, exist_ok=True)
@@ -87,7 +87,7 @@ def write_fcs(
             }
             with (Path(staging) / f"{target.name}.part").open("wb") as stream:
                 write_export(stream, export)
-        _write_label_table(Path(staging) / f"{_LABEL_TABLE}.part", label_table)
+        _write_label_table(Path(staging) / f"{LABEL_TABLE}.part", label_table)
         for target in targets + table_target:
             (Path(staging) / f"{target.name}.part").replace(target)
     log.info(f"Wrote {len(targets)} FCS file(s) to {folder}, with the added channels {list(added)}.")
@@ -165,7 +165,7 @@ def file_names(samples: list[str]) -> list[str]:
 def _check_targets(targets: list[Path], records: dict[str, dict[str, Any]], overwrite: bool) -> None:
     sources = [path for record in records.values() if (path := Path(record["path"])).exists()]
     for target in (target for target in targets if target.exists()):
-        if any(map(target.samefile, sources)) or (target.name != _LABEL_TABLE and not _is_our_export(target)):
+        if any(map(target.samefile, sources)) or (target.name != LABEL_TABLE and not _is_our_export(target)):
             raise ValueError(f"Writing would overwrite the source file {target}. Choose another folder.")
         if not overwrite:
             raise ValueError(f"{target} exists already. Choose another folder, or pass overwrite=True.")

@@ -78,5 +78,5 @@ def transfer(
     query.uns[key_added] = {"params": params}
     query.uns.pop(f"{key_added}_colors", None)
     if labeller.colors:
-        query.uns[f"{key_added}_colors"] = [labeller.colors.get(name, "#d3d3d3") for name in labels.categories]
+        query.uns[f"{key_added}_colors"] = labeller.palette(labels.categories)
     return query if copy else None
