@@ -14,7 +14,7 @@
 # # t-SNE and DBSCAN: the experiments of Avella et al. (2021)
 #
 # "t-SNE & DBscan on structural complex datasets" clusters linked curves and binary data, as they are and after t-SNE.
-# This tutorial repeats its experiments, and ends in a table of claims and measurements. Run it as a script, or make it
+# This tutorial repeats its experiments, and ends in a list of claims and measurements. Run it as a script, or make it
 # a notebook with `jupytext --to ipynb avella.py`.
 #
 # All three sets are **simulated** after the paper's description, so its figures can only be matched roughly. Here an
@@ -227,5 +227,5 @@ claims.append(("Table I: dbscan and agglomerative are the quickest", measured, q
 # ## The paper's claims and our measurements
 
 # %%
-verdicts = pd.DataFrame(claims, columns=["claim", "measured", "agrees"])
-print(verdicts.to_string(index=False))
+for claim, measured, agrees in claims:
+    print(f"{'agrees' if agrees else 'DIFFERS':9}{claim}\n{'':9}{measured}")

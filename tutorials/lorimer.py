@@ -14,7 +14,7 @@
 # # Cluster shape bias: the experiments of Lorimer et al. (2016)
 #
 # "Nonparametric clustering approach towards big data" argues that PhenoGraph and t-SNE break up concave populations and
-# that RHLC does not. This tutorial repeats its experiments, and ends in a table of claims and measurements. Run it as a
+# that RHLC does not. This tutorial repeats its experiments, and ends in a list of claims and measurements. Run it as a
 # script, or make it a notebook with `jupytext --to ipynb lorimer.py`.
 #
 # The rings and shapes are **simulated** after the paper's description, and our RHLC is a reconstruction, so a
@@ -169,5 +169,5 @@ for name in ["RHLC components", "RHLC valleys"]:
 # ## The paper's claims and our measurements
 
 # %%
-verdicts = pd.DataFrame(claims, columns=["claim", "measured", "agrees"])
-print(verdicts.to_string(index=False))
+for claim, measured, agrees in claims:
+    print(f"{'agrees' if agrees else 'DIFFERS':9}{claim}\n{'':9}{measured}")

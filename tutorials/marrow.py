@@ -17,7 +17,7 @@
 # script, or make it a notebook with `jupytext --to ipynb marrow.py`.
 #
 # It uses a **simulated** marrow. For your own data, set `FOLDER` to a folder with one FCS file per manual gate, and
-# `MARKERS` to the markers that you gated on.
+# `MARKERS` to the markers that you gated on. CD3 joins them below.
 
 # %%
 import os
@@ -26,8 +26,8 @@ import scanpy as sc
 
 import cytohebb as ch
 
-FOLDER = None  # for example "marrow/"
-MARKERS = ["CD45", "CD45RA", "CD19", "CD11b", "CD4", "CD8", "CD34", "CD20", "CD33", "CD123", "CD38", "CD90", "CD3"]
+FOLDER = os.environ.get("CYTOHEBB_MARROW")  # for example "marrow/"
+MARKERS = ["CD45", "CD45RA", "CD19", "CD11b", "CD4", "CD8", "CD34", "CD20", "CD33", "CD123", "CD38", "CD90"]
 N_SIMULATED = int(os.environ.get("CYTOHEBB_TUTORIAL_CELLS", 30_000))
 
 # %% [markdown]
@@ -46,11 +46,13 @@ adata.obs["gate"].value_counts(dropna=False)
 # Raw counts span orders of magnitude, so the brightest markers would decide every distance. The arcsinh evens them out.
 # A cofactor of 5 is usual for mass cytometry. The counts stay in `layers["raw"]`.
 #
-# Name markers as you say them: "CD45" finds a channel called "115-CD45", and never CD45RA.
+# Name markers as you say them: "CD45" finds a channel called "115-CD45", and never CD45RA. A name that fits several
+# channels is refused. The marrow of Bendall et al. (2011) has five for CD3, so there we give the full name of one.
 
 # %%
+cd3 = "110_114-CD3" if "110_114-CD3" in adata.var_names else "CD3"
 ch.pp.arcsinh(adata, cofactor=5)
-ch.pp.neighbors(adata, markers=MARKERS)
+ch.pp.neighbors(adata, markers=[*MARKERS, cd3])
 
 # %% [markdown]
 # ## Cluster
