@@ -92,7 +92,7 @@ def test_docstring_has_every_parameter_and_an_example(function):
 
 def test_the_api_page_has_every_namespace():
     page = (Path(__file__).parents[1] / "docs" / "api.md").read_text(encoding="utf-8")
-    assert set(re.findall(r"automodule:: cytohebb\.(\w+)", page)) == set(NAMESPACES)
+    assert set(re.findall(r"^ +cytohebb\.(\w+)$", page, flags=re.MULTILINE)) == set(NAMESPACES)
 
 
 def test_core_works_on_arrays_alone():
