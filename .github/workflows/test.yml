@@ -4,29 +4,37 @@ on:
   push:
     branches: [main]
   pull_request:
+  schedule:
+    - cron: "17 5 1,15 * *" # new releases of the libraries arrive without a push
+  workflow_call:
 
 permissions:
   contents: read
 
 concurrency:
-  group: ${{ github.workflow }}-${{ github.ref }}
+  group: test-${{ github.event_name }}-${{ github.ref }}
   cancel-in-progress: true
 
 jobs:
   test:
-    name: Tests, Python ${{ matrix.python }}
-    runs-on: ubuntu-latest
-    timeout-minutes: 30
+    name: ${{ matrix.os }}, Python ${{ matrix.python }}, ${{ matrix.libraries }} libraries
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 40
+    # A fault in a library's pre-release is news for us, and no reason to hold back a change.
+    continue-on-error: ${{ matrix.libraries == 'pre-release' }}
     strategy:
       fail-fast: false
       matrix:
         include:
-          # scanpy 1.11 and anndata 0.12, with the pandas 2 that FlowKit needs
-          - python: "3.11"
-            extras: test,gates
-          # The current scanpy, anndata and pandas
-          - python: "3.13"
-            extras: test
+          - { os: ubuntu-latest, python: "3.13", libraries: current, install: '".[test]"' }
+          - { os: macos-latest, python: "3.13", libraries: current, install: '".[test]"' }
+          - { os: windows-latest, python: "3.12", libraries: current, install: '".[test]"' }
+          - { os: ubuntu-latest, python: "3.11", libraries: FlowKit's, install: '".[test,gates]"' }
+          - { os: ubuntu-latest, python: "3.11", libraries: oldest, install: '--resolution lowest-direct ".[test]"' }
+          - { os: ubuntu-latest, python: "3.13", libraries: pre-release, install: '--prerelease allow ".[test]"' }
+    defaults:
+      run:
+        shell: bash
     steps:
       - uses: actions/checkout@v5
         with:
@@ -34,12 +42,13 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: ${{ matrix.python }}
-          cache: pip
-      - run: pip install ".[${{ matrix.extras }}]"
-      - run: pytest
+      - run: pip install uv
+      - run: uv pip install --system ${{ matrix.install }}
+      - run: coverage run -m pytest
+      - run: coverage report --format markdown >> "$GITHUB_STEP_SUMMARY"
 
   check:
-    name: Style, types and docs
+    name: Style, types and imports
     runs-on: ubuntu-latest
     timeout-minutes: 15
     steps:
@@ -50,8 +59,8 @@ jobs:
         with:
           python-version: "3.13"
           cache: pip
-      - run: pip install ".[dev,docs]"
+      - run: pip install ".[dev]"
       - run: ruff check .
       - run: ruff format --check .
       - run: mypy
-      - run: sphinx-build --fail-on-warning docs docs/_build
+      - run: lint-imports
