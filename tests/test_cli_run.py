@@ -222,3 +222,41 @@ def test_info_shows_panel_differences_without_reading_events(monkeypatch):
     for row in ("s0.fcs 240 4 3 1", "other.fcs 7 4 3 2", "Ir191Di DNA1 dna", "CD3 Er170Di -", "CD-3[2J - Er170Di"):
         assert row.split() in rows
     assert "missing.fcs" in command("info missing.fcs").stderr
+
+
+def test_a_sketch_gives_the_tables_of_a_run_on_all_cells():
+    succeed("run fcs --out all --samples sheet.csv")
+    printed = succeed("run fcs --out sketched --samples sheet.csv --sketch-cells 100")
+    assert "600 cells, up to 100 of each file" in printed
+    assert {path.name for path in Path("sketched").rglob("*")} == {path.name for path in Path("all").rglob("*")}
+    whole, sketched = (pd.read_csv(f"{out}/counts.csv") for out in ("all", "sketched"))
+    pd.testing.assert_frame_equal(sketched[whole.columns], whole, atol=3, check_exact=False)
+    assert pd.read_csv("sketched/clusters.csv")["n_cells"].tolist() == sketched[["0", "1", "2"]].sum().tolist()
+    assert [each.n_events for each in ch.io.read_fcs_info("sketched/fcs")] == [
+        each.n_events for each in ch.io.read_fcs_info("fcs")
+    ]
+    assert "of the 600 in the sketch" in Page("sketched/report.html").text
+
+
+def test_a_large_study_is_sketched_and_resumes_after_a_crash(monkeypatch):
+    monkeypatch.setattr("cytohebb.cli._study.MANY_EVENTS", 1000)
+    with monkeypatch.context() as patch:
+        patch.setattr("cytohebb.report.write_report", lambda *_, **__: os.kill(os.getpid(), signal.SIGTERM))
+        assert "carries on" in command("run fcs --out results").output
+    assert [path.name for path in Path("results").iterdir()] == ["unfinished"]
+    written = Path("results/unfinished/fcs/s0.fcs").stat().st_mtime_ns
+    assert "unfinished run" in command("run fcs --out results --no-sketch").output
+    succeed("run fcs --out results")
+    assert Path("results/fcs/s0.fcs").stat().st_mtime_ns == written
+    assert not Path("results/unfinished").exists()
+
+
+def test_a_scheduler_gives_the_same_files():
+    distributed = pytest.importorskip("distributed")
+    succeed("run fcs --out here --sketch-cells 100")
+    with distributed.LocalCluster(
+        n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None
+    ) as cluster:
+        succeed(f"run fcs --out there --sketch-cells 100 --scheduler {cluster.scheduler_address}")
+    for name in ("counts.csv", "fcs/s3.fcs"):
+        assert Path("there", name).read_bytes() == Path("here", name).read_bytes()

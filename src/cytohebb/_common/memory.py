@@ -22,5 +22,5 @@ def require_memory(shape: tuple[int, ...], k: int, *, searching: bool, clusterin
         raise MemoryError(
             f"{n_cells:,} cells with k={k} need about {needed / 1e9:.1f} GB, and this machine has {room / 1e9:.1f} GB "
             f"to give, enough for about {n_cells * max(room, 0) // needed:,}. Cluster a sketch, which keeps rare "
-            "populations, and label all cells from it: ch.pp.sketch, then ch.tl.transfer. Or use a smaller k."
+            "populations, and label all cells from it: ch.pp.sketch, then ch.tl.transfer."
         )

@@ -10,6 +10,7 @@ _AS_OPTIONS = {
     "rename={'old': 'new'}": "--rename OLD=NEW",
     "channels='common'": "--common-channels",
     "with matrix=": "with --spillover",
+    "ch.pp.sketch, then ch.tl.transfer": "--sketch",
     "with markers=": "with --markers",
 }
 

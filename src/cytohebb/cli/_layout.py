@@ -10,7 +10,7 @@ import numpy as np
 import cytohebb as ch
 
 _CELLS_PER_FILE = 150
-_MAX_FILES = 40
+_MAX_FILES, _MAX_EVENTS = 40, 3_000_000
 # Of cells whose nearest neighbour is in their own file, on a scale from chance to all
 _MIN_PURITY = 0.3
 # Where no keyword says that the files share an acquisition, they may as well be samples of different tissues
@@ -22,7 +22,7 @@ def find_layout(infos: Sequence[Any], reading: dict[str, Any]) -> tuple[str, str
 
     Per-gate exports share an acquisition. So do debarcoded samples, but those hold the same kinds of cells.
     """
-    acquisitions: dict[tuple[str, str, str], list[Path]] = defaultdict(list)
+    acquisitions: dict[tuple[str, str, str], list[Any]] = defaultdict(list)
     for each in infos:
         original = PureWindowsPath(each.keywords.get("fil", "").strip()).stem
         # Some programs overwrite $FIL with the name of the export.
@@ -31,11 +31,13 @@ def find_layout(infos: Sequence[Any], reading: dict[str, Any]) -> tuple[str, str
             each.keywords.get("btim", ""),
             each.keywords.get("date", ""),
         )
-        acquisitions[key] += [each.path] if each.n_events else []
+        acquisitions[key] += [each] if each.n_events else []
     (original, start, _), largest = max(acquisitions.items(), key=lambda entry: len(entry[1]))
     if len(largest) < 2:
         return "samples", "each file is an acquisition of its own"
-    if _purity(largest[:_MAX_FILES], reading) < (_MIN_PURITY if original or start else _MIN_PURITY_ALONE):
+    n_files = np.clip(np.searchsorted(np.cumsum([each.n_events for each in largest]), _MAX_EVENTS), 2, _MAX_FILES)
+    paths = [each.path for each in largest[:n_files]]
+    if _purity(paths, reading) < (_MIN_PURITY if original or start else _MIN_PURITY_ALONE):
         return "samples", "the files hold much the same kinds of cells"
     return "gates", "the files seem to share an acquisition, and hold different kinds of cells"
 

@@ -1,5 +1,7 @@
 """The choices that ``cytohebb run`` makes between reading and clustering. Each step returns what it chose, in words."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +17,25 @@ _SURVEYED_EVENTS = 100_000
 _TRANSFORMED_TOP = 15
 
 
-def compensate(adata: AnnData, spillover: Path | None, wanted: bool) -> str:
+class Recipe(list[Callable[[AnnData], Any]]):
+    """The steps that were taken, so that each file of a cohort can be given the same."""
+
+    def take(self, adata: AnnData, step: Callable[..., Any], **arguments: Any) -> None:
+        """Apply a step, and remember it."""
+        self.append(partial(step, **arguments))
+        self[-1](adata)
+
+    def __call__(self, adata: AnnData) -> None:
+        for step in self:
+            step(adata)
+
+
+def compensate(adata: AnnData, recipe: Recipe, spillover: Path | None, wanted: bool) -> str:
     """Compensate flow data that carry a spillover matrix and were not exported compensated."""
     if not wanted:
         return "none, as asked"
     if spillover is not None:
-        ch.pp.compensate(adata, matrix=spillover)
+        recipe.take(adata, ch.pp.compensate, matrix=spillover.absolute())
         return f"with the matrix in {spillover.name}"
     if ch.get.technology(adata) == "mass":
         return "none, for mass cytometry"
@@ -29,17 +44,17 @@ def compensate(adata: AnnData, spillover: Path | None, wanted: bool) -> str:
     if not any("spill" in record for record in adata.uns["files"].values()):
         return "none: the files have no spillover matrix"
     try:
-        ch.pp.compensate(adata)
+        recipe.take(adata, ch.pp.compensate)
     except ValueError as error:
         raise ValueError(f"{error} To go on without compensation, pass --no-compensate.") from error
     return "with each file's own spillover matrix"
 
 
-def choose_markers(adata: AnnData, names: list[str] | None) -> tuple[list[str], str]:
+def choose_markers(adata: AnnData, recipe: Recipe, names: list[str] | None) -> tuple[list[str], str]:
     """Return the channels to cluster on. Channels that measure no antibody cease to count as markers."""
     if names is not None:
         chosen = list(ch.get.medians(adata[:1], "sample", markers=names).columns)
-        adata.var["is_marker"] |= adata.var_names.isin(chosen)
+        recipe.take(adata, _flag_markers, flags=list(adata.var["is_marker"] | adata.var_names.isin(chosen)))
         return chosen, f"{len(chosen)} as asked: {', '.join(chosen)}"
     var: Any = adata.var
     reasons = var["kind"].astype(object).where(~var["is_marker"])
@@ -60,8 +75,12 @@ def choose_markers(adata: AnnData, names: list[str] | None) -> tuple[list[str], 
     chosen = list(var.index[reasons.isna()])
     if not chosen:
         raise ValueError(f"No channel is a marker: {left_out}. Name some with --markers.")
-    adata.var["is_marker"] = reasons.isna()
+    recipe.take(adata, _flag_markers, flags=list(reasons.isna()))
     return chosen, f"{len(chosen)}: {', '.join(chosen)}" + (f". Left out: {left_out}" if left_out else "")
+
+
+def _flag_markers(adata: AnnData, flags: list[bool]) -> None:
+    adata.var["is_marker"] = flags
 
 
 def _is_second_reading(detectors: pd.Series) -> pd.Series:
@@ -74,10 +93,10 @@ def _is_second_reading(detectors: pd.Series) -> pd.Series:
     return rank > rank.groupby(parts["detector"]).transform("min")
 
 
-def transform(adata: AnnData, cofactor: float | None, wanted: bool) -> str:
+def transform(adata: AnnData, recipe: Recipe, cofactor: float | None, wanted: bool) -> str:
     """Apply arcsinh to all markers, with cofactors that suit the technology."""
     if not wanted:
-        ch.pp.mark_ready(adata)
+        recipe.take(adata, ch.pp.mark_ready)
         return "none, as asked"
     if cofactor is None:
         step = max(adata.n_obs // _SURVEYED_EVENTS, 1)
@@ -90,10 +109,10 @@ def transform(adata: AnnData, cofactor: float | None, wanted: bool) -> str:
             )
         if ch.get.technology(adata) == "flow":
             cofactors = _flow_cofactors(survey)
-            ch.pp.arcsinh(adata, cofactor=cofactors)
+            recipe.take(adata, ch.pp.arcsinh, cofactor=cofactors)
             return "arcsinh, with the cofactors " + ", ".join(f"{name} {value:g}" for name, value in cofactors.items())
         cofactor = _MASS_COFACTOR
-    ch.pp.arcsinh(adata, cofactor=cofactor)
+    recipe.take(adata, ch.pp.arcsinh, cofactor=cofactor)
     return f"arcsinh(x / {cofactor:g})"
 
 
@@ -107,16 +126,14 @@ def _flow_cofactors(survey: pd.DataFrame) -> dict[str, float]:
     return {str(name): float(f"{max(width, least):.2g}") for name, width in widths.items()}
 
 
-def clean(adata: AnnData, gate: str | None, wanted: bool) -> str:
-    """Flag the events to leave out."""
-    if not wanted:
+def describe_cleaning(cells: AnnData, flagged: pd.Series, n_events: int) -> str:
+    """Say what was left out, given the number of events that were flagged for each reason."""
+    if "clean" not in cells.uns:
         return "none, as asked"
-    ch.pp.clean(adata, gate=gate)
-    if gate is None and adata.uns["clean"]["cuts"].empty:
+    if "cuts" in cells.uns["clean"] and cells.uns["clean"]["cuts"].empty:
         return "none, for lack of the channels or events for it"
-    counts = adata.obs["clean_reason"].value_counts(sort=False)
-    reasons = ", ".join(f"{count:,} {reason}" for reason, count in counts.items() if count)
-    summary = f"left out {counts.sum():,} of {adata.n_obs:,} events ({counts.sum() / adata.n_obs:.1%})"
+    reasons = ", ".join(f"{count:,} {reason}" for reason, count in flagged.items() if count)
+    summary = f"left out {flagged.sum():,} of {n_events:,} events ({flagged.sum() / n_events:.1%})"
     return f"{summary}: {reasons}" if reasons else summary
 
 

@@ -14,8 +14,9 @@ import cytohebb as ch
 
 from ._errors import errors_as_messages
 from ._options import Markers, read_markers
-from ._output import all_or_nothing
-from ._study import Settings, analyse
+from ._output import all_or_nothing, results_in
+from ._settings import MANY_EVENTS, Settings
+from ._study import analyse
 
 _RECORD = "run.json"
 
@@ -53,6 +54,19 @@ def run(
     cells_per_sample: Annotated[
         int | None, Option(min=1, help="Use at most this many random cells of each sample. Default: all.")
     ] = None,
+    sketch: Annotated[
+        bool | None,
+        Option(
+            help="Cluster a sketch of each file, then label all events a file at a time. A rerun resumes. "
+            f"Default: above {MANY_EVENTS:,} events."
+        ),
+    ] = None,
+    sketch_cells: Annotated[
+        int | None, Option(min=1, help="The cells to sketch of each file. Default: up to 500,000 in all.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, Option(help="The address of a Dask scheduler, whose workers then sketch and label the files.")
+    ] = None,
     condition: Annotated[
         str | None, Option(help="The sheet's column to compare abundances by. Default: 'condition', if there is one.")
     ] = None,
@@ -88,6 +102,9 @@ def run(
             gates=gates,
             cofactor=cofactor,
             cells_per_sample=cells_per_sample,
+            sketch=True if sketch is None and (sketch_cells or scheduler) else sketch,
+            sketch_cells=sketch_cells,
+            scheduler=scheduler,
             condition=condition,
             reference=reference,
             paired=paired,
@@ -107,7 +124,7 @@ def run(
         infos = ch.io.read_fcs_info(folder)
         with all_or_nothing(out, _earlier_results(out, overwrite, infos)) as results:
             record = analyse(settings, infos, results)
-            written = sorted(path.relative_to(results).as_posix() for path in results.rglob("*") if path.is_file())
+            written = [path.as_posix() for path in results_in(results) if path != Path(_RECORD)]
             text = json.dumps(record | {"written": written}, indent=2)
             (results / _RECORD).write_text(text + "\n", encoding="utf-8")
         typer.echo(f"\nThe results are in {out}. Start with {out / 'report.html'}")
@@ -130,9 +147,13 @@ def _check(settings: Settings) -> None:
         ("spillover", settings.spillover, "compensate", settings.compensate),
         ("cofactor", settings.cofactor, "transform", settings.transform),
         ("keep-gate", settings.keep_gate, "clean", settings.clean),
+        ("sketch-cells", settings.sketch_cells, "sketch", settings.sketch),
+        ("scheduler", settings.scheduler, "sketch", settings.sketch),
     ):
         if given is not None and not wanted:
             raise ValueError(f"--{name} has no effect with --no-{step}. Leave out one of them.")
+    if settings.sketch and (settings.cells_per_sample or settings.layout == "gates"):
+        raise ValueError("--sketch takes all events of one file per sample. Leave out --cells-per-sample and --layout.")
     if settings.keep_gate is not None and settings.gates is None:
         raise ValueError("--keep-gate names one of the gates of --gates. Give that too.")
 

@@ -1,8 +1,6 @@
-"""The steps of ``cytohebb run``, from files to results."""
+"""The steps of ``cytohebb run``, on all cells at once or through a sketch. What can be refused comes first."""
 
-import platform
-from dataclasses import dataclass
-from importlib.metadata import version
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,146 +16,153 @@ from .. import report
 from . import _prepare
 from ._layout import find_layout
 from ._options import METHODS
+from ._output import CHECKPOINTS
+from ._results import write_results
+from ._settings import MANY_EVENTS, Choices, Settings
 
-_LIBRARIES = ("cytohebb", "anndata", "scanpy", "numpy", "scipy", "pandas", "numba", "igraph", "leidenalg", "flowio")
 _MIN_CELLS = 100
-
-
-@dataclass(frozen=True)
-class Settings:
-    """The options of the command. ``reading`` holds the readers' arguments, and ``command`` repeats the run."""
-
-    folder: Path
-    samples: Path | None
-    markers: list[str] | None
-    method: str
-    resolution: float
-    gates: str | None
-    cofactor: float | None
-    cells_per_sample: int | None
-    condition: str | None
-    reference: str | None
-    paired: str | None
-    batch: str | None
-    layout: str | None
-    reading: dict[str, Any]
-    spillover: Path | None
-    compensate: bool
-    transform: bool
-    clean: bool
-    keep_gate: str | None
-    threads: int | None
-    seed: int
-    command: str
-
-
-class _Choices(dict[str, str]):
-    """What was chosen, told as it happens."""
-
-    def __setitem__(self, step: str, choice: str) -> None:
-        typer.echo(f"{step + ':':<14}{choice}")
-        super().__setitem__(step, choice)
+_SURVEYED_EVENTS, _LEAST_PER_FILE = 100_000, 500
 
 
 def analyse(settings: Settings, infos: list[Any], results: Path) -> dict[str, Any]:
-    """Write all results into a folder, and return the record of the run. What can be refused comes first."""
+    """Write all results into a folder, and return the record of the run."""
     import matplotlib
 
     matplotlib.use("agg")  # no window is wanted, and there may be no display
-    choices = _Choices()
+    choices = Choices()
     with threadpool_limits(settings.threads):
-        events = _read(settings, infos, choices)
-        batch = _prepare.sheet_column(events, "batch", settings.batch, usual=True)
-        design = _design(events, settings)
-        markers = _preprocess(events, settings, choices)
-        cells = _select(events, markers, settings, choices)
-        cleaning = report.describe_cleaning(events, cells, infos)
-        del events
-        design = _testable(cells, design, settings, choices)
-        _cluster(cells, markers, settings, choices)
-
-        versions = {"Python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
-        record = {"command": settings.command, "choices": dict(choices), "versions": versions}
-        cells.uns["run"] = record
-        typer.echo("Writing the tables, the FCS files and the report")
-        abundance = ch.get.differential_abundance(cells, settings.method, **design) if design else None
-        _write_tables(cells, settings.method, abundance, results)
-        ch.io.write_fcs(cells, results / "fcs", obs=[key for key in (settings.method, "gate") if key in cells.obs])
-        report.write_report(
-            cells,
-            results / "report.html",
-            title=settings.folder.resolve().name,
-            clusters=settings.method,
-            cleaning=cleaning,
-            batch=batch,
-            condition=design.get("condition"),
-            abundance=abundance,
-            n_jobs=settings.threads,
-        )
-        cells.write_h5ad(results / "cells.h5ad")  # last, so that it has the colours of the report
-    return record
+        layout = _layout(settings, infos, choices)
+        is_large = sum(each.n_events for each in infos) > MANY_EVENTS
+        needs_all = layout == "gates" or settings.gates is not None or settings.cells_per_sample is not None
+        if is_large and not needs_all if settings.sketch is None else settings.sketch:
+            return _through_sketch(settings, infos, choices, results)
+        if (results / CHECKPOINTS).exists():
+            raise ValueError(f"--out: {results} is an unfinished run with --sketch. Pass that again, or delete it.")
+        return _all_at_once(settings, infos, layout, choices, results)
 
 
-def _read(settings: Settings, infos: list[Any], choices: _Choices) -> AnnData:
+def _all_at_once(settings: Settings, infos: list[Any], layout: str, choices: Choices, results: Path) -> dict[str, Any]:
+    read = ch.io.read_gated_fcs if layout == "gates" else ch.io.read_fcs
+    events = read(settings.folder, samples=settings.samples, **settings.reading)
+    batch, design = _read_sheet(events, events.n_obs, settings, choices)
+    markers, _ = _preprocess(events, settings, choices)
+    if settings.clean:
+        ch.pp.clean(events, gate=settings.keep_gate)
+    flagged = events.obs["clean_reason"].value_counts(sort=False) if settings.clean else pd.Series()
+    choices["Cleaning"] = _prepare.describe_cleaning(events, flagged, events.n_obs)
+    cells = _select(events, markers, settings, choices)
+    cleaning = report.describe_cleaning(events, cells, infos)
+    del events
+    design = _testable(cells, design, settings, choices)
+    _cluster(cells, markers, settings, choices)
+    ch.io.write_fcs(cells, results / "fcs", obs=[key for key in (settings.method, "gate") if key in cells.obs])
+    return write_results(cells, cells, cleaning, design, batch, settings, choices, results)
+
+
+def _through_sketch(settings: Settings, infos: list[Any], choices: Choices, results: Path) -> dict[str, Any]:
+    key, n_events = settings.method, sum(each.n_events for each in infos)
+    running: dict[str, Any] = {"client": settings.scheduler, "n_jobs": settings.threads}
+    cohort = ch.cohort.Cohort(settings.folder, results, samples=settings.samples, **settings.reading, **running)
+    some_events = partial(cohort.subsample, n=max(_SURVEYED_EVENTS // len(infos), _LEAST_PER_FILE))
+    survey = some_events()
+    batch, design = _read_sheet(survey, n_events, settings, choices)
+    markers, recipe = _preprocess(survey, settings, choices)
+    if settings.clean:
+        recipe.append(partial(ch.pp.clean, gate=settings.keep_gate))
+    design = _testable(survey, design, settings, choices)
+
+    cohort.prepare = recipe
+    cells = cohort.sketch(n=settings.sketch_cells, markers=markers, random_state=settings.seed)
+    choices["Sketch"] = f"{cells.n_obs:,} cells, up to {cells.obs['file'].value_counts().max():,} of each file"
+    _require_cells(cells, n_events)
+    _cluster(cells, markers, settings, choices)
+    typer.echo("Labelling all events")
+    tally = cohort.label(cells, key, random_state=settings.seed, overwrite=True)
+
+    totals = tally.uns["cohort"]["files"].sum()
+    flagged = totals.drop(["events", "labelled"])
+    choices["Cleaning"] = _prepare.describe_cleaning(cells, flagged, n_events)
+    _note_unreadable(n_events - flagged.sum() - totals["labelled"], choices)
+    sizes = ch.get.frequencies(tally, key, counts=True, sheet=False).sum()
+    choices["Labelled"] = f"{sizes.sum():,} cells, of which {sizes.get('unassigned', 0):,} fit no cluster"
+    table = cells.uns["population"]["clusters"]
+    table["n_cells"] = sizes.reindex(table.index, fill_value=0)
+    cleaning = report.describe_cohort(tally, cells, some_events)
+    return write_results(cells, tally, cleaning, design, batch, settings, choices, results)
+
+
+def _layout(settings: Settings, infos: list[Any], choices: Choices) -> str:
     if not any(each.n_events for each in infos):
         raise ValueError(f"The files in {settings.folder} hold no events.")
     if settings.layout is not None:
         layout, evidence = settings.layout, "as asked"
     elif settings.gates is not None:
         layout, evidence = "samples", "since --gates is given"
+    elif settings.sketch:
+        layout, evidence = "samples", "since a sketch is asked for"
     else:
         layout, evidence = find_layout(infos, settings.reading)
         evidence = f"since {evidence} (--layout overrides this)"
     if layout == "gates" and settings.gates is not None:
         raise ValueError("--gates would replace the gates that --layout gates takes from the files. Leave out one.")
     choices["Files"] = f"{len(infos)}, one per {layout.removesuffix('s')}, {evidence}"
-    read = ch.io.read_gated_fcs if layout == "gates" else ch.io.read_fcs
-    events = read(settings.folder, samples=settings.samples, **settings.reading)
+    return layout
+
+
+def _read_sheet(
+    events: AnnData, n_events: int, settings: Settings, choices: Choices
+) -> tuple[str | None, dict[str, Any]]:
+    """Return the column of batches, and the arguments of the test of abundance if there is a condition."""
     if taken := sorted({settings.method, "population", "clean"}.intersection(events.obs.columns)):
         raise ValueError(f"--samples: a result would replace the column {taken[0]!r} of the sheet. Rename it.")
     technology, n_samples = ch.get.technology(events), events.obs["sample"].nunique()
-    choices["Data"] = f"{technology} cytometry, {events.n_obs:,} events in {n_samples} sample(s)"
-    return events
-
-
-def _design(events: AnnData, settings: Settings) -> dict[str, Any]:
-    """Return the arguments of the test of abundance, or none if there is no condition."""
+    choices["Data"] = f"{technology} cytometry, {n_events:,} events in {n_samples} sample(s)"
+    batch = _prepare.sheet_column(events, "batch", settings.batch, usual=True)
     condition = _prepare.sheet_column(events, "condition", settings.condition, usual=True)
     paired = _prepare.sheet_column(events, "paired", settings.paired, usual=False)
     if condition is None and (paired or settings.reference):
         raise ValueError("--paired and --reference need conditions. Name the sheet's column with --condition.")
-    return {} if condition is None else {"condition": condition, "reference": settings.reference, "paired": paired}
+    design = {"condition": condition, "reference": settings.reference, "paired": paired}
+    return batch, {} if condition is None else design
 
 
-def _preprocess(events: AnnData, settings: Settings, choices: _Choices) -> list[str]:
-    if settings.gates is not None:  # first, since it keeps a label channel from counting as a marker
-        ch.io.read_gates(events, settings.gates)
-        choices["Gates"] = f"{events.obs['gate'].nunique()} from {Path(settings.gates).name}"
-    markers, chosen = _prepare.choose_markers(events, settings.markers)
-    choices["Markers"] = chosen
-    choices["Compensation"] = _prepare.compensate(events, settings.spillover, settings.compensate)
-    choices["Cleaning"] = _prepare.clean(events, settings.keep_gate, settings.clean)
-    choices["Transform"] = _prepare.transform(events, settings.cofactor, settings.transform)
-    return markers
+def _preprocess(events: AnnData, settings: Settings, choices: Choices) -> tuple[list[str], _prepare.Recipe]:
+    recipe = _prepare.Recipe()
+    if (gates := settings.gates) is not None:  # first, since it keeps a label channel from counting as a marker
+        # Workers have working folders of their own.
+        recipe.take(events, ch.io.read_gates, source=Path(gates).absolute() if Path(gates).is_file() else gates)
+        choices["Gates"] = f"{events.obs['gate'].nunique()} from {Path(gates).name}"
+    markers, choices["Markers"] = _prepare.choose_markers(events, recipe, settings.markers)
+    choices["Compensation"] = _prepare.compensate(events, recipe, settings.spillover, settings.compensate)
+    choices["Transform"] = _prepare.transform(events, recipe, settings.cofactor, settings.transform)
+    return markers, recipe
 
 
-def _select(events: AnnData, markers: list[str], settings: Settings, choices: _Choices) -> AnnData:
+def _select(events: AnnData, markers: list[str], settings: Settings, choices: Choices) -> AnnData:
     finite = np.isfinite(np.asarray(events.X)).all(axis=1, where=events.var_names.isin(markers))
-    if not finite.all():
-        choices["Unreadable"] = f"left out {np.count_nonzero(~finite):,} events with a NaN or infinite marker"
+    _note_unreadable(int(np.count_nonzero(~finite)), choices)
     cells = events[finite & np.asarray(events.obs["clean"] if settings.clean else True)].copy()
     if settings.cells_per_sample is not None and cells.n_obs:
         ch.pp.subsample(cells, n=settings.cells_per_sample, random_state=settings.seed)
         choices["Subsample"] = f"at most {settings.cells_per_sample:,} cells per sample, {cells.n_obs:,} in all"
-    if cells.n_obs < _MIN_CELLS:
-        raise ValueError(
-            f"Only {cells.n_obs} of {events.n_obs:,} events are left to cluster, and it takes {_MIN_CELLS}. "
-            "Check the files, --cells-per-sample and the cleaning."
-        )
+    _require_cells(cells, events.n_obs)
     return cells
 
 
-def _testable(cells: AnnData, design: dict[str, Any], settings: Settings, choices: _Choices) -> dict[str, Any]:
+def _note_unreadable(count: int, choices: Choices) -> None:
+    if count:
+        choices["Unreadable"] = f"left out {count:,} events with a NaN or infinite marker"
+
+
+def _require_cells(cells: AnnData, n_events: int) -> None:
+    if cells.n_obs < _MIN_CELLS:
+        raise ValueError(
+            f"Only {cells.n_obs} of {n_events:,} events are left to cluster, and it takes {_MIN_CELLS}. "
+            "Check the files, the cleaning, and --cells-per-sample or --sketch-cells."
+        )
+
+
+def _testable(cells: AnnData, design: dict[str, Any], settings: Settings, choices: Choices) -> dict[str, Any]:
     """Try the design before the clustering. One that cannot be tested is an error only if the user asked for it."""
     if not design:
         return design
@@ -173,7 +178,7 @@ def _testable(cells: AnnData, design: dict[str, Any], settings: Settings, choice
     return design
 
 
-def _cluster(cells: AnnData, markers: list[str], settings: Settings, choices: _Choices) -> None:
+def _cluster(cells: AnnData, markers: list[str], settings: Settings, choices: Choices) -> None:
     key = settings.method
     typer.echo(f"Clustering {cells.n_obs:,} cells")
     METHODS[key](
@@ -187,17 +192,3 @@ def _cluster(cells: AnnData, markers: list[str], settings: Settings, choices: _C
         ch.tl.fmeasure(cells, "gate", key)
     if n_clusters > 1:
         ch.tl.separation(cells, key, markers=markers, random_state=settings.seed, n_jobs=settings.threads)
-
-
-def _write_tables(cells: AnnData, key: str, abundance: pd.DataFrame | None, results: Path) -> None:
-    tables = {
-        "clusters": cells.uns["population"]["clusters"],
-        "counts": ch.get.frequencies(cells, key, counts=True),
-        "frequencies": ch.get.frequencies(cells, key),
-        "medians": ch.get.medians(cells, key),
-        "medians_by_sample": ch.get.medians(cells, key, by="sample"),
-        "differential_abundance": abundance,
-    }
-    for name, table in tables.items():
-        if table is not None:
-            ch.io.write_csv(table, results / f"{name}.csv")

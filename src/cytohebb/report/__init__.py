@@ -1,5 +1,5 @@
 """The HTML report of ``cytohebb run``."""
 
-from ._page import describe_cleaning, write_report
+from ._page import Cleaning, describe_cleaning, describe_cohort, write_report
 
-__all__ = ["describe_cleaning", "write_report"]
+__all__ = ["Cleaning", "describe_cleaning", "describe_cohort", "write_report"]

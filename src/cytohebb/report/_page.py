@@ -35,14 +35,28 @@ def describe_cleaning(events: AnnData, cells: AnnData, infos: Sequence[Any]) -> 
         flagged = obs.groupby(["file", "clean_reason"], observed=False).size().unstack()
         files = files.join(flagged.loc[:, flagged.any()])
     files["clustered"] = cells.obs["file"].value_counts().reindex(files.index, fill_value=0)
-    has_cuts = len(events.uns.get("clean", {}).get("cuts", ()))
-    return Cleaning(files.rename_axis("file").reset_index(), image(ch.pl.clean(events)) if has_cuts else None)
+    return Cleaning(files.rename_axis("file").reset_index(), image(ch.pl.clean(events)) if _has_cuts(events) else None)
+
+
+def describe_cohort(tally: AnnData, sketch: AnnData, some_events: Callable[[], AnnData]) -> Cleaning:
+    """Do the same for a cohort. Its cuts are drawn on some events of each file."""
+    obs: Any = tally.obs
+    counts = tally.uns["cohort"]["files"]
+    files = obs.groupby("file", observed=True)[["sample"]].first().astype(object).join(counts.loc[:, counts.any()])
+    files["in the sketch"] = sketch.obs["file"].value_counts()
+    cuts = image(ch.pl.clean(some_events())) if _has_cuts(sketch) else None
+    return Cleaning(files.rename_axis("file").reset_index(), cuts)
+
+
+def _has_cuts(adata: AnnData) -> bool:
+    return len(adata.uns.get("clean", {}).get("cuts", ())) > 0
 
 
 def write_report(
     adata: AnnData,
     path: Path,
     *,
+    counted: AnnData,
     title: str,
     clusters: str,
     cleaning: Cleaning,
@@ -51,14 +65,17 @@ def write_report(
     abundance: pd.DataFrame | None,
     n_jobs: int | None,
 ) -> None:
-    """Write one HTML file that needs no other, for cells that ``cytohebb run`` has clustered."""
+    """Write one HTML file that needs no other, for cells that ``cytohebb run`` has clustered.
+
+    Frequencies come from ``counted``, which is the same cells or, if they are a sketch, the tally of all.
+    """
     import jinja2
 
     batch = batch or "sample"
     markers = adata.uns[clusters]["params"]["markers"]
     plots: dict[str, Callable[[], Any]] = {
         "heatmap": lambda: ch.pl.heatmap(adata, clusters),
-        "frequencies": lambda: ch.pl.frequencies(adata, clusters),
+        "frequencies": lambda: ch.pl.frequencies(counted, clusters),
         "distributions": lambda: ch.pl.distributions(adata, batch, markers=markers),
     }
     joined = None
@@ -67,7 +84,7 @@ def write_report(
         pairs = adata.uns["separation"]["pairs"]
         joined = pairs[pairs["verdict"].isin(["continuum", "unclear"])].sort_values(["verdict", "depth"])
     if condition is not None:
-        plots["conditions"] = lambda: ch.pl.frequencies(adata, clusters, condition=condition)
+        plots["conditions"] = lambda: ch.pl.frequencies(counted, clusters, condition=condition)
     if "fmeasure" in adata.uns:
         plots["fmeasure"] = lambda: ch.pl.fmeasure(adata, "gate", clusters)
         plots["confusion"] = lambda: ch.pl.confusion(adata, "gate", clusters)
@@ -90,6 +107,7 @@ def write_report(
         run=adata.uns["run"],
         params=adata.uns[clusters]["params"],
         n_cells=adata.n_obs,
+        n_labelled=None if counted is adata else counted.obs["sketch_weight"].sum(),
         n_samples=adata.obs["sample"].nunique(),
         cleaning=cleaning,
         clusters=adata.uns["population"]["clusters"],
@@ -102,7 +120,7 @@ def write_report(
         joined=joined,
         batch=batch,
         dominant_share=_DOMINANT_SHARE,
-        dominated={key: _dominated(adata, clusters, key) for key in dict.fromkeys(["sample", batch])},
+        dominated={key: _dominated(counted, clusters, key) for key in dict.fromkeys(["sample", batch])},
     )
     path.write_text(page, encoding="utf-8")
 
@@ -123,7 +141,7 @@ def _palette(adata: AnnData, key: str) -> dict[str, str]:
 
 def _dominated(adata: AnnData, clusters: str, by: str) -> pd.DataFrame | None:
     """List the clusters that come almost wholly from one sample or batch. None if there is only one."""
-    fractions = ch.get.frequencies(adata, clusters, by=by, sheet=False)
+    fractions = ch.get.frequencies(adata, clusters, by=by, sheet=False).drop(columns="unassigned", errors="ignore")
     if len(fractions) < 2:
         return None
     # From fractions, or every cluster would come from a sample that is much the largest

@@ -1,0 +1,236 @@
+"""The three passes over a cohort's files: subsample, sketch and label."""
+
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from .. import get, io
+from .._common import log
+from .._common.arguments import check_seed, check_whole
+from .._common.compute import computing
+from .._common.labels import UNASSIGNED, check_key_added
+from .._common.stored import write_entry
+from .._common.transfer import Labeller
+from ..io._fcs import list_samples, plan_reading
+from ..io._paths import PathLike
+from ..io._write import file_names
+from . import _checkpoints as checkpoints
+from ._files import File, Prepare
+from ._pooling import pool, stack
+from ._running import for_each_file
+from ._steps import FCS_FOLDER, label_file, sketch_file, subsample_file
+
+_SKETCH_CELLS = 500_000
+# Round numbers, so that a file more or less seldom changes the others' sketches
+_CELLS_PER_FILE = (500_000, 200_000, 100_000, 50_000, 20_000, 10_000, 5_000, 2_000, 1_000)
+_FINISHED = "finished.txt"
+
+
+class Cohort:
+    """FCS files that are clustered through a sketch of each, and then labelled one at a time.
+
+    Memory holds one file and the pooled sketch. Each finished step is kept in ``out``, so after a crash the same calls
+    carry on where they stopped. See :doc:`/cohorts`.
+
+    Parameters
+    ----------
+    path
+        A folder, a glob pattern or a list of files, as for :func:`cytohebb.io.read_fcs`. Only their keywords are read
+        here.
+    out
+        A folder for the results: a new or empty one, or that of an earlier run.
+    prepare
+        A function that compensates, cleans and transforms the AnnData of one file. It must treat all files alike.
+        Events that :func:`cytohebb.pp.clean` flags are left out of the sketch and the counts.
+    samples
+        A sample sheet with one row per file.
+    channels, rename
+        For panels that differ, as for :func:`cytohebb.io.read_fcs`.
+    client
+        A ``dask.distributed.Client`` or a scheduler's address, whose workers see the files and ``out`` under the same
+        paths. By default the files are taken in turn, on this machine.
+    n_jobs
+        Threads for each file. By default all cores, or one on a cluster.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import cytohebb as ch
+    >>> folder = tempfile.mkdtemp()
+    >>> events = ch.datasets.marrow_simulated(6_000)
+    >>> events.obs["sample"] = ["a", "b", "c"] * 2_000
+    >>> files = ch.io.write_fcs(events, f"{folder}/study", obs=[])
+    >>> cohort = ch.cohort.Cohort(files, f"{folder}/results", prepare=lambda adata: ch.pp.arcsinh(adata, cofactor=5))
+    >>> sketch = cohort.sketch(n=500)
+    >>> ch.tl.rhlc(sketch)
+    >>> tally = cohort.label(sketch, "rhlc")
+    >>> ch.get.frequencies(tally, "rhlc", counts=True).sum(axis=1).tolist()
+    [2000, 2000, 2000]
+    """
+
+    def __init__(
+        self,
+        path: PathLike | Iterable[PathLike],
+        out: PathLike,
+        *,
+        prepare: Prepare | None = None,
+        samples: pd.DataFrame | PathLike | None = None,
+        channels: Literal["same", "common"] = "same",
+        rename: Mapping[str, str] | None = None,
+        client: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        if prepare is not None and not callable(prepare):
+            raise ValueError(f"prepare must be a function that takes an AnnData, not {prepare!r}.")
+        if not (client is None or isinstance(client, str) or hasattr(client, "submit")):
+            raise ValueError(f"client must be a dask.distributed.Client or a scheduler's address, not {client!r}.")
+        self.out, self.prepare = Path(out).expanduser().absolute(), prepare
+        self._client, self._n_jobs = client, n_jobs
+        data_sets, table = list_samples(path, samples, None)
+        # Workers have working folders of their own.
+        data_sets = [replace(data_set, path=data_set.path.absolute()) for data_set in data_sets]
+        plan = plan_reading(data_sets, table, scale=True, channels=channels, rename=rename or {})
+        self._check_out([data_set.path for data_set in data_sets])
+        filled = np.array([layout.n_events > 0 for layout in plan.layouts])
+        if not filled.any():
+            raise ValueError(f"The files in {path} hold no events.")
+        if not filled.all():
+            log.warning(f"Left out the files that hold no events: {list(table['file'][~filled])}.")
+        is_alone = ~table["sample"].duplicated(keep=False)
+        exports = file_names(list(table["sample"].where(is_alone, table["file"])))
+        self._table = table[filled]
+        self._files = [File(plan.only(i), table["file"].iloc[i], exports[i]) for i in np.flatnonzero(filled).tolist()]
+
+    def subsample(self, *, n: int = 1_000, random_state: int = 0) -> AnnData:
+        """Return random events of each file, after ``prepare``, to choose markers, cofactors and cleaning by.
+
+        Parameters
+        ----------
+        n
+            The events to take of each file.
+        random_state
+            The seed.
+        """
+        step = partial(subsample_file, prepare=self.prepare, n=check_whole("n", n, 1), seed=check_seed(random_state))
+        return pool(for_each_file(step, self._files, self._client, "Reading"), self._table)
+
+    def sketch(
+        self, *, n: int | None = None, markers: str | Sequence[str] | None = None, random_state: int = 0
+    ) -> AnnData:
+        """Return the pooled :func:`cytohebb.pp.sketch` of each file, to be clustered with any tool.
+
+        Parameters
+        ----------
+        n
+            The cells to take of each file. By default a round number that gives up to 500,000 in all, and at least
+            1,000.
+        markers
+            The channels in which to look for rare populations. By default all markers.
+        random_state
+            The seed.
+        """
+        if n is None:
+            n = next((size for size in _CELLS_PER_FILE if size * len(self._files) <= _SKETCH_CELLS), 1_000)
+        settings: dict[str, Any] = {"n": check_whole("n", n, 1), "seed": check_seed(random_state)}
+        markers = markers if markers is None or isinstance(markers, str) else list(markers)
+        step = partial(sketch_file, markers=markers, **settings, **self._shared())
+        return pool(for_each_file(step, self._files, self._client, "Sketching"), self._table)
+
+    def label(
+        self,
+        reference: AnnData,
+        key: str,
+        *,
+        markers: str | Sequence[str] | None = None,
+        random_state: int = 0,
+        overwrite: bool = False,
+    ) -> AnnData:
+        """Label every event as :func:`cytohebb.tl.transfer` does, and write the labelled files and their frequencies.
+
+        Parameters
+        ----------
+        reference
+            The clustered sketch, or any labelled cells that are transformed as ``prepare`` does it.
+        key
+            The column of ``reference.obs`` with the labels.
+        markers
+            The channels to compare. By default those that ``key`` was clustered on, or else all markers.
+        random_state
+            The seed.
+        overwrite
+            Replace the results of a finished run that had other labels.
+
+        Returns
+        -------
+        A tally with a row for each label of each file. ``X`` has the cells' medians, ``obs["sketch_weight"]`` their
+        number, and ``uns["cohort"]["files"]`` what became of each file's events. :func:`cytohebb.get.frequencies`,
+        :func:`cytohebb.get.differential_abundance` and :func:`cytohebb.pl.frequencies` take it in place of all cells.
+        Writes ``fcs/``, ``counts.csv`` and ``frequencies.csv`` in ``out``.
+        """
+        if not isinstance(reference, AnnData):
+            raise ValueError(f"reference must be an AnnData, not {type(reference).__name__}.")
+        check_key_added(key)
+        if key in self._table or key == "event":
+            raise ValueError(f"The labels would replace obs[{key!r}]. Give them another name in the reference.")
+        with computing(self._n_jobs) as workers:
+            labeller = Labeller.of(reference, key, markers, None, check_seed(random_state), workers)
+        version, finished = _version(labeller, key), self.out / checkpoints.FOLDER / _FINISHED
+        if finished.exists() and finished.read_text(encoding="utf-8") != version:
+            if not overwrite:
+                raise ValueError(f"{self.out} holds other labels. Choose another folder, or pass overwrite=True.")
+            # Or a crash would leave these tables beside files that they do not describe
+            for path in (self.out / "counts.csv", self.out / "frequencies.csv", finished):
+                path.unlink(missing_ok=True)
+
+        step = partial(label_file, labeller=labeller, key=key, version=version, **self._shared())
+        tally = self._tally(for_each_file(step, self._files, self._client, "Labelling"), labeller, key)
+        self._remove_files_of_other_runs()
+        for name in ("counts", "frequencies"):
+            io.write_csv(get.frequencies(tally, key, counts=name == "counts"), self.out / f"{name}.csv", overwrite=True)
+        finished.write_text(version, encoding="utf-8")
+        return tally
+
+    def _shared(self) -> dict[str, Any]:
+        n_jobs = 1 if self._client is not None and self._n_jobs is None else self._n_jobs
+        return {"prepare": self.prepare, "out": self.out, "n_jobs": n_jobs}
+
+    def _check_out(self, inputs: list[Path]) -> None:
+        is_free = not self.out.exists() or (self.out.is_dir() and not any(self.out.iterdir()))
+        if not is_free and not (self.out / checkpoints.FOLDER).is_dir():
+            raise ValueError(f"out={self.out} is neither empty nor the folder of an earlier run. Name a new one.")
+        if any(path.resolve().parent == (self.out / FCS_FOLDER).resolve() for path in inputs):
+            raise ValueError(f"The labelled files would replace the input in {self.out}. Name another folder as out.")
+
+    def _tally(self, parts: list[AnnData], labeller: Labeller, key: str) -> AnnData:
+        tally = stack(parts, self._table)
+        occurs = set(tally.obs[key])
+        names = [name for name in labeller.names if name != UNASSIGNED or name in occurs]
+        tally.obs[key] = pd.Categorical(tally.obs[key].astype(str), names)
+        files = pd.concat([part.uns["events"] for part in parts]).set_axis(pd.Index(self._table["file"], name="file"))
+        write_entry(tally, key, {"params": labeller.params})
+        write_entry(tally, "cohort", {"files": files.fillna(0).astype(np.int64)})
+        if labeller.colors:
+            tally.uns[f"{key}_colors"] = labeller.palette(names)
+        return tally
+
+    def _remove_files_of_other_runs(self) -> None:
+        """Remove our labelled copies of files that have left the cohort, since their labels may be other ones."""
+        for checkpoint in (self.out / checkpoints.FOLDER).glob("*.labels.h5ad"):
+            if (export := checkpoint.name.removesuffix(".labels.h5ad")) not in {file.export for file in self._files}:
+                (self.out / FCS_FOLDER / export).unlink(missing_ok=True)
+                checkpoint.unlink()
+
+
+def _version(labeller: Labeller, key: str) -> str:
+    """Sum up all that decides the labels."""
+    digest = hashlib.sha256(repr((key, labeller.names, labeller.params)).encode())
+    for array in (labeller.reference.tiles.points, labeller.reference.centre, *labeller.reference.voters):
+        digest.update(array.tobytes())
+    return digest.hexdigest()
