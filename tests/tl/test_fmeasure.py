@@ -82,7 +82,7 @@ def test_bad_arguments_leave_the_object_unchanged(adata, arguments, error, messa
     assert not adata.uns
 
 
-@pytest.mark.parametrize("cells", [slice(0), slice(6, 8)], ids=["no cells", "ungated cells"])
-def test_needs_gated_cells(adata, cells):
-    with pytest.raises(ValueError, match="No cell has a label"):
+@pytest.mark.parametrize(("cells", "message"), [(slice(0), "no cells"), (slice(6, 8), "No cell has a label")])
+def test_needs_gated_cells(adata, cells, message):
+    with pytest.raises(ValueError, match=message):
         ch.tl.fmeasure(adata[cells].copy(), "gate", "fine")

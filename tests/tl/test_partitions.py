@@ -109,6 +109,6 @@ def test_results_can_be_saved(blobs, tmp_path, kind):
     getattr(blobs, f"write_{kind}")(tmp_path / f"cells.{kind}")
     loaded = getattr(anndata, f"read_{kind}")(tmp_path / f"cells.{kind}")
     assert loaded.obs.to_dict("list") == blobs.obs.to_dict("list")
-    pd.testing.assert_frame_equal(loaded.uns["sweep"], table, check_dtype=False, check_column_type=False)
+    pd.testing.assert_frame_equal(loaded.uns["sweep"]["table"], table, check_dtype=False, check_column_type=False)
     assert loaded.uns["silhouette"]["scores"].to_dict() == blobs.uns["silhouette"]["scores"].to_dict()
     assert loaded.uns["dbscan"]["params"]["eps"] == blobs.uns["dbscan"]["params"]["eps"]

@@ -1,8 +1,27 @@
 """Checks of arguments."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
 from numbers import Integral, Real
 from typing import Any
+
+import pandas as pd
+from anndata import AnnData
+
+
+def require_cells(adata: AnnData, name: str = "adata") -> None:
+    """Refuse anything but an AnnData with at least one cell."""
+    if not isinstance(adata, AnnData):
+        raise ValueError(f"{name} must be an AnnData, not {type(adata).__name__}. Wrap a matrix in anndata.AnnData(X).")
+    if not adata.n_obs:
+        raise ValueError(f"{name} has no cells. Check the files or the filter that produced it.")
+
+
+def obs_column(adata: AnnData, key: str) -> pd.Series:
+    """Return a column of ``obs``."""
+    require_cells(adata)
+    if not isinstance(key, Hashable) or key not in adata.obs:
+        raise KeyError(f"{key!r} is not a column of adata.obs. Choose among {list(adata.obs.columns)}.")
+    return adata.obs[key]
 
 
 def check_whole(name: str, value: Any, lowest: int, highest: int | None = None) -> int:

@@ -17,6 +17,7 @@ use_rep
 
 _SHARED = {
     "matrix": _MATRIX,
+    "inherited": f"{_MATRIX} These three default to those of the stored graph.",
     "graph": f"""\
 k
     Neighbours per cell, not counting the cell. This and the next three default to those of the stored graph; with
@@ -36,7 +37,7 @@ copy
 
 
 def with_shared_text(function: F) -> F:
-    """Fill in ``{matrix}``, ``{graph}`` and ``{run}``, each alone on a line of the docstring."""
+    """Fill in ``{matrix}``, ``{inherited}``, ``{graph}`` and ``{run}``, each alone on a line of the docstring."""
     lines = []
     for line in (function.__doc__ or "").splitlines():
         text = _SHARED.get(line.strip().strip("{}")) if line.strip().startswith("{") else None

@@ -1,6 +1,7 @@
 """Cells grouped by columns of ``obs``, for tables and plots."""
 
-from collections.abc import Sequence
+import zlib
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pandas as pd
@@ -9,25 +10,29 @@ from natsort import natsorted
 from numpy.typing import NDArray
 from scipy import sparse
 
-from .channels import select_channels
-from .labels import UNASSIGNED, read_labels
+from .arguments import obs_column
+from .labels import NO_LABEL, NO_VALUE, UNASSIGNED, read_labels
 from .layers import layer_values
+from .stored import read_entry
 
 SKETCH_WEIGHT = "sketch_weight"
 _MAX_TABLE_ENTRIES = 50_000_000
 
 
-def read_groups(adata: AnnData, key: str) -> tuple[NDArray[np.int64], list[str]]:
+def read_groups(adata: AnnData, key: str, blank: Collection[str] = NO_LABEL) -> tuple[NDArray[np.int64], list[str]]:
     """Return the number of every cell's group, in scanpy's order. Cells in no group make a last one, "unassigned"."""
-    if not adata.n_obs:
-        raise ValueError("adata has no cells. Check the files or the filter that produced it.")
-    codes, names = read_labels(adata, key)
+    codes, names = read_labels(adata, key, blank)
     if not isinstance(adata.obs[key].dtype, pd.CategoricalDtype) and adata.obs[key].dtype.kind not in "biuf":
         ordered = natsorted(names)
         codes, names = np.append(pd.Index(ordered).get_indexer(pd.Index(names)), -1)[codes], ordered
     if (codes < 0).any():
         return np.where(codes < 0, len(names), codes), [*names, UNASSIGNED]
     return codes, names
+
+
+def read_samples(adata: AnnData, key: str) -> tuple[NDArray[np.int64], list[str]]:
+    """Do as `read_groups` for samples, batches or conditions, among which -1 is a value like any other."""
+    return read_groups(adata, key, NO_VALUE)
 
 
 def cell_weights(adata: AnnData) -> NDArray[np.float64]:
@@ -40,16 +45,28 @@ def cell_weights(adata: AnnData) -> NDArray[np.float64]:
     return weights
 
 
-def cross_counts(adata: AnnData, rows: str, columns: str, *, weighted: bool = False) -> pd.DataFrame:
-    """Count the cells of each pair of groups, or if ``weighted`` those that a sketch stands for. Absent pairs get 0."""
-    (row_codes, row_names), (column_codes, column_names) = read_groups(adata, rows), read_groups(adata, columns)
+def group_sizes(adata: AnnData, codes: NDArray[np.integer]) -> NDArray[np.int64]:
+    """Count the cells of each group, or those that a sketch stands for."""
+    return np.rint(np.bincount(codes, cell_weights(adata))).astype(np.int64)
+
+
+def tally_checksum(adata: AnnData, key: str) -> int:
+    """Return a number that changes when a group gains or loses cells, and not when cells are reordered or saved."""
+    codes, names = read_groups(adata, key)
+    return zlib.crc32(repr(sorted(zip(names, np.bincount(codes).tolist(), strict=True))).encode())
+
+
+def cross_counts(adata: AnnData, rows: str, columns: str, *, of_samples: bool = False) -> pd.DataFrame:
+    """Count the cells of each pair of groups, or those that a sketch stands for. Absent pairs get 0."""
+    row_codes, row_names = (read_samples if of_samples else read_groups)(adata, rows)
+    column_codes, column_names = read_groups(adata, columns)
     size = len(row_names) * len(column_names)
     if size > _MAX_TABLE_ENTRIES:
         raise ValueError(
             f"obs[{rows!r}] has {len(row_names):,} values and obs[{columns!r}] {len(column_names):,}, too many for "
             "a table. Name columns of labels, such as samples or clusters."
         )
-    weights = cell_weights(adata) if weighted and SKETCH_WEIGHT in adata.obs else None
+    weights = cell_weights(adata) if SKETCH_WEIGHT in adata.obs else None
     counts = np.bincount(row_codes * len(column_names) + column_codes, weights, size).reshape(len(row_names), -1)
     if weights is not None and adata.obs[SKETCH_WEIGHT].dtype.kind == "i":  # a cohort's tally
         counts = counts.astype(np.int64)
@@ -58,26 +75,51 @@ def cross_counts(adata: AnnData, rows: str, columns: str, *, weighted: bool = Fa
 
 def value_per_group(adata: AnnData, by: str, key: str) -> pd.Series:
     """Return the one value that a column of ``obs`` has in each group, such as each sample's condition."""
-    codes, names = read_groups(adata, by)
-    if key not in adata.obs:
-        raise KeyError(f"{key!r} is not a column of adata.obs. Choose among {list(adata.obs.columns)}.")
+    (codes, names), column = read_samples(adata, by), obs_column(adata, key)
     some_row = np.empty(len(names), dtype=np.intp)
     some_row[codes] = np.arange(adata.n_obs)
-    values = pd.factorize(adata.obs[key])[0]
+    values = pd.factorize(column)[0]
     if (differs := values != values[some_row][codes]).any():
         raise ValueError(
             f"obs[{key!r}] varies within the {by} {names[codes[differs.argmax()]]!r}. "
             f"Name a column with one value for each {by}, such as one from the sample sheet."
         )
-    return adata.obs[key].iloc[some_row].set_axis(pd.Index(names, name=by))
+    return column.iloc[some_row].set_axis(pd.Index(names, name=by))
 
 
-def clustered_markers(adata: AnnData, clusters: str, markers: str | Sequence[str] | None) -> NDArray[np.intp]:
-    """Return the named channels; by default those that the clustering used, or else all markers."""
-    entry = adata.uns.get(clusters)
-    if markers is None and isinstance(entry, dict):
-        markers = [name for name in entry.get("params", {}).get("markers", ()) if name in adata.var_names] or None
-    return select_channels(adata, markers)
+def clustered_on(
+    adata: AnnData, clusters: str, markers: str | Sequence[str] | None, layer: str | None
+) -> tuple[str | Sequence[str] | None, str | None]:
+    """Fill in the markers and the layer that a call leaves open from those that the clustering used."""
+    used = read_entry(adata, clusters).get("params", {})
+    names = [str(name) for name in used.get("markers", ()) if name in adata.var_names]
+    # Names that occur twice cannot be asked for, so such a clustering was made on the default markers.
+    if markers is None and names and len(set(names)) == len(names):
+        markers = names
+    return markers, used.get("layer") if layer is None else layer
+
+
+def group_medians(
+    adata: AnnData, codes: NDArray[np.int64], index: pd.Index, columns: NDArray[np.intp], layer: str | None
+) -> pd.DataFrame:
+    """Tabulate the median of each channel in each group, in a sketch that of the cells which it stands for."""
+    groups = pd.Series(pd.Categorical.from_codes(codes, pd.RangeIndex(len(index))))
+    levels = []
+    for column in columns:  # one at a time, since a copy of them all would double the memory
+        values = pd.Series(channel_values(adata, column, layer))
+        if SKETCH_WEIGHT in adata.obs:
+            values = _middle_values(values, groups, pd.Series(cell_weights(adata)))
+        levels.append(values.groupby(groups, observed=False).median())
+    return pd.concat(levels, axis=1).set_axis(index).set_axis(adata.var_names[columns], axis="columns")
+
+
+def _middle_values(values: pd.Series, groups: pd.Series, weights: pd.Series) -> pd.Series:
+    """Keep the one or two values of each group that have at most half of its weight on either side."""
+    values = values.dropna().sort_values()
+    weights = weights[values.index]
+    grouped = weights.groupby(groups, observed=True)
+    up_to, total = grouped.cumsum(), grouped.transform("sum")
+    return values[(up_to - weights / 2 - total / 2).abs() <= weights / 2 + 1e-12 * total]
 
 
 def channel_values(adata: AnnData, column: int, layer: str | None) -> NDArray[np.floating]:

@@ -8,6 +8,7 @@ from anndata import AnnData
 from numpy.typing import NDArray
 from scipy import sparse
 
+from .arguments import require_cells
 from .channels import select_channels
 from .history import require_ready
 from .layers import layer_values
@@ -37,10 +38,7 @@ def choose_matrix(
     n_pcs: int | None = None,
 ) -> Matrix:
     """Return the chosen markers of ``X`` or of a layer, or the first ``n_pcs`` columns of an entry of ``obsm``."""
-    if not isinstance(adata, AnnData):
-        raise ValueError(f"adata must be an AnnData, not {type(adata).__name__}. Wrap a matrix in anndata.AnnData(X).")
-    if adata.n_obs == 0:
-        raise ValueError("adata has no cells. Check the files or the filter that produced it.")
+    require_cells(adata)
     source: dict[str, Any]
     if use_rep not in (None, "X"):
         if markers is not None or layer is not None:

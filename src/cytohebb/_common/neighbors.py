@@ -15,16 +15,18 @@ from ..core.graph import Graph, Union, directed, rename, unite
 from ..core.knn import ALWAYS_EXACT, Neighbors, from_lists, nearest_neighbors, on_unit_sphere
 from ..core.parallel import Workers
 from . import log
-from .arguments import check_whole
-from .labels import UNASSIGNED, write_labels
+from .arguments import check_whole, require_cells
+from .labels import UNASSIGNED
 from .matrix import Matrix, choose_matrix
 from .memory import require_memory
+from .results import GRAPH_KEY, Target
+from .stored import read_entry
 
 DEFAULT_K = 30
 MAX_K = 2000
-DEFAULT_KEY = "neighbors"
 # scanpy measures distances in a PCA when there are more columns than this.
 _SCANPY_N_PCS = 50
+_N_REMEASURED = 200
 
 
 @dataclass
@@ -56,36 +58,37 @@ class CellGraph:
         indptr, indices, weights = rename(graph, self.neighbors.order, workers, keep_zeros=keep_zeros)
         return sparse.csr_matrix((weights, indices, indptr), shape=(graph.n_nodes, graph.n_nodes))
 
-    def store(self, adata: AnnData, key: str, workers: Workers, **extra_params: Any) -> None:
+    def store(self, target: Target, workers: Workers, **extra_params: Any) -> AnnData | None:
         """Write ``uns[key]`` and the two matrices in ``obsp``, as scanpy would."""
         _, indices, distances = self.neighbors
         if self.params["metric"] == "cosine":
             distances = distances * distances / np.float32(2)
         connectivities = self.to_sparse(fuzzy_graph(distances, self.union, workers), workers)
         stored_distances = self.to_sparse(directed(indices, distances), workers, keep_zeros=True)
-        prefix = "" if key == DEFAULT_KEY else f"{key}_"
-        adata.obsp[f"{prefix}distances"], adata.obsp[f"{prefix}connectivities"] = stored_distances, connectivities
-        adata.uns[key] = {
-            "distances_key": f"{prefix}distances",
-            "connectivities_key": f"{prefix}connectivities",
-            "params": self.params | extra_params,
-        }
+        return target.write(
+            self.params | extra_params,
+            {"distances": stored_distances, "weights": connectivities},
+            distances_key=target.fields["distances"][1],
+            connectivities_key=target.fields["weights"][1],
+        )
 
     def write_clustering(
         self,
-        adata: AnnData,
-        key: str,
+        target: Target,
         groups: NDArray[np.int32],
         weights: Graph,
         params: dict[str, Any],
         workers: Workers,
-    ) -> None:
+        fields: dict[str, Any] | None = None,
+        **tables: Any,
+    ) -> AnnData | None:
         """Store the labels, parameters and weights of a tool that used this graph, and the graph if it is new."""
+        fields = (fields or {}) | target.clustering(self.by_row(groups)) | {"weights": self.to_sparse(weights, workers)}
+        result = target.write(self.used | params, fields, **tables)
         if self.vacant_key:
-            self.store(adata, self.vacant_key, workers, automatic=True)
-        adata.obsp[f"{key}_connectivities"] = self.to_sparse(weights, workers)
-        write_labels(adata, key, self.by_row(groups), self.used | params)
-        log.info(f"found {len(adata.obs[key].cat.categories.difference([UNASSIGNED]))} clusters, in obs[{key!r}]")
+            self.store(Target(target.adata, self.vacant_key, "neighbors", copy=False), workers, automatic=True)
+        log.info(f"found {len(fields['labels'].categories.difference([UNASSIGNED]))} clusters, in obs[{target.key!r}]")
+        return result
 
 
 def build_graph(matrix: Matrix, k: int, metric: str, exact: bool, seed: int, workers: Workers) -> CellGraph:
@@ -101,8 +104,34 @@ def build_graph(matrix: Matrix, k: int, metric: str, exact: bool, seed: int, wor
     else:
         neighbors = from_lists(points, *_by_scanpy(points, k, metric, exact, seed), seed, workers)
     params = {"n_neighbors": k + 1, "method": "umap", "metric": metric, "random_state": seed, "exact": bool(exact)}
-    params |= matrix.source | {"checksum": zlib.crc32(matrix.values.data)}
+    params |= matrix.source | {"checksum": checksum(matrix.values)}
     return CellGraph(points, neighbors, unite(neighbors.indices, workers), params)
+
+
+def inherited_matrix(
+    adata: AnnData,
+    markers: str | Sequence[str] | None,
+    layer: str | None,
+    use_rep: str | None,
+    neighbors_key: str | None = None,
+) -> Matrix:
+    """Return the values that a tool should use. What the call leaves open is taken from the stored graph."""
+    require_cells(adata)
+    key = neighbors_key or GRAPH_KEY
+    entry = read_entry(adata, key)
+    if neighbors_key is not None and "distances_key" not in entry:
+        graphs = [name for name, value in adata.uns.items() if isinstance(value, dict) and "distances_key" in value]
+        raise KeyError(f"neighbors_key={neighbors_key!r} is not a neighbour graph. Choose among {graphs}.")
+    params = entry.get("params", {})
+    asked: dict[str, Any] = {"markers": markers, "layer": layer, "use_rep": use_rep}
+    asked = {name: value for name, value in asked.items() if value is not None}
+    stored_source = _source_of(adata, params) if entry else {}
+    return choose_matrix(adata, **(_inherited(adata, stored_source, params, asked, key, neighbors_key) | asked))
+
+
+def checksum(values: NDArray[np.floating]) -> int:
+    """Return a number that changes with the values and with their order."""
+    return zlib.crc32(values.data)
 
 
 def find_graph(
@@ -121,29 +150,23 @@ def find_graph(
     What the call leaves open is taken from the stored graph. That graph is used only if it agrees with the call and
     with today's values; otherwise a new one is built, which replaces it only if a tool had built it, too.
     """
-    key = neighbors_key or DEFAULT_KEY
-    entry = adata.uns.get(key, {}) if isinstance(adata, AnnData) else {}
-    if neighbors_key is not None and "distances_key" not in entry:
-        graphs = [name for name, value in adata.uns.items() if isinstance(value, dict) and "distances_key" in value]
-        raise KeyError(f"neighbors_key={neighbors_key!r} is not a neighbour graph. Choose among {graphs}.")
+    matrix = inherited_matrix(adata, markers, layer, use_rep, neighbors_key)
+    key = neighbors_key or GRAPH_KEY
+    entry = read_entry(adata, key)
     params = dict(entry.get("params", {}))
     stored_k = int(np.ravel(params["n_neighbors"])[0]) - 1 if "n_neighbors" in params else None
-    stored_source = _source_of(adata, params) if entry else {}
-
-    asked: dict[str, Any] = {"markers": markers, "layer": layer, "use_rep": use_rep}
-    asked = {name: value for name, value in asked.items() if value is not None}
-    matrix = choose_matrix(adata, **(_inherited(adata, stored_source, params, asked, key, neighbors_key) | asked))
     k = (stored_k or DEFAULT_K) if k is None else check_whole("k", k, 1, MAX_K)
     metric = str(params.get("metric", "euclidean"))
 
     if entry:
-        checksum = zlib.crc32(matrix.values.data)
-        if k != stored_k or matrix.source != stored_source:
+        if k != stored_k or matrix.source != _source_of(adata, params):
             objection = "was built with another k or other markers"
-        elif params.get("stale") or params.get("checksum", checksum) != checksum:
+        elif params.get("stale") or ("checksum" in params and params["checksum"] != checksum(matrix.values)):
             objection = "was built before the values or the cells changed"
         elif (lists := _read_lists(adata.obsp.get(entry.get("distances_key", "distances")), k)) is None:
             objection = f"does not hold {k} neighbours for every cell"
+        elif "checksum" not in params and not _distances_hold(matrix.values, *lists, metric):
+            objection = "holds distances that are not those of the present values"
         else:
             require_memory(matrix.values.shape, k, searching=False, clustering=True)
             log.info(f"using the graph in uns[{key!r}]: {k} neighbours on {matrix.describe()}")
@@ -152,12 +175,13 @@ def find_graph(
             points = _points(matrix, metric)
             neighbors = from_lists(points, indices, distances, seed, workers)
             return CellGraph(points, neighbors, unite(neighbors.indices, workers), params | matrix.source)
+        asked = any(value is not None for value in (markers, layer, use_rep))
         say = log.info if asked or k != stored_k or params.get("automatic") else log.warning
         say(f"The graph in uns[{key!r}] {objection}, so this run searches for neighbours again.")
 
     require_memory(matrix.values.shape, k, searching=True, clustering=True)
     graph = build_graph(matrix, k, metric, params.get("exact", False), seed, workers)
-    if params.get("automatic") or not (entry or "distances" in adata.obsp or "connectivities" in adata.obsp):
+    if params.get("automatic") or not (key in adata.uns or "distances" in adata.obsp or "connectivities" in adata.obsp):
         graph.vacant_key = key
     return graph
 
@@ -217,6 +241,19 @@ def _read_lists(distances: Any, k: int) -> tuple[NDArray[np.int32], NDArray[np.f
             return None
         indices, values = (np.take_along_axis(table, nearest, axis=1) for table in (indices, values))
     return indices, values
+
+
+def _distances_hold(
+    values: NDArray[np.floating], indices: NDArray[np.int32], distances: NDArray[np.float32], metric: str
+) -> bool:
+    """Measure some links of a graph that has no checksum again. One whose metric scikit-learn lacks is trusted."""
+    from sklearn.metrics.pairwise import PAIRED_DISTANCES, paired_distances
+
+    if metric not in PAIRED_DISTANCES:
+        return True
+    rows = slice(None, None, len(values) // _N_REMEASURED + 1)
+    measured = paired_distances(values[rows].astype(float), values[indices[rows, -1]].astype(float), metric=metric)
+    return np.allclose(distances[rows, -1], measured, rtol=0.01, atol=0.01 * measured.mean())
 
 
 def _by_scanpy(

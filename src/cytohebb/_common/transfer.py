@@ -13,7 +13,7 @@ from ..core.parallel import Workers
 from ..core.transfer import Reference, label, prepare
 from . import history, log
 from .channels import antigen_names, find_channel, list_some, select_channels
-from .groups import cell_weights, read_groups
+from .groups import cell_weights, clustered_on, read_groups
 from .labels import UNASSIGNED
 from .matrix import choose_matrix
 
@@ -43,11 +43,7 @@ class Labeller:
         workers: Workers,
     ) -> Self:
         """Index the cells of a reference. The markers and the layer default to those that ``key`` was clustered on."""
-        entry = adata.uns.get(key)
-        used = entry.get("params", {}) if isinstance(entry, dict) else {}
-        if markers is None and "markers" in used:
-            markers = [str(name) for name in used["markers"]]
-        layer = used.get("layer") if layer is None else layer
+        markers, layer = clustered_on(adata, key, markers, layer)
         matrix = choose_matrix(adata, markers, layer)
         codes, names = read_groups(adata, key)
         if names == [UNASSIGNED] or adata.n_obs < 2:

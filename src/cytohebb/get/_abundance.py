@@ -55,11 +55,17 @@ def differential_abundance(
 
     Examples
     --------
-    >>> ch.get.differential_abundance(adata, "rhlc", "condition", reference="before", paired="donor")  # doctest: +SKIP
+    >>> import cytohebb as ch
+    >>> adata = ch.datasets.marrow_simulated(2_000)
+    >>> adata.obs["sample"] = ["a", "b", "c", "d"] * 500
+    >>> adata.obs["condition"] = ["before", "after"] * 1_000
+    >>> table = ch.get.differential_abundance(adata, "gate", "condition", reference="before")
+    >>> int((table["fdr"] < 0.05).sum())  # these samples differ by chance alone
+    0
     """
     from scipy import stats
 
-    counts = cross_counts(adata, by, clusters, weighted=True)
+    counts = cross_counts(adata, by, clusters, of_samples=True)
     if UNASSIGNED in counts.index:
         raise ValueError(f"obs[{by!r}] is missing for some cells. Fill it in or drop them.")
     conditions = value_per_group(adata, by, condition)

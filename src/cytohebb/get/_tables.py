@@ -7,7 +7,7 @@ import pandas as pd
 from anndata import AnnData
 
 from .._common.channels import make_unique, select_channels
-from .._common.groups import SKETCH_WEIGHT, channel_values, cross_counts, read_groups, value_per_group
+from .._common.groups import SKETCH_WEIGHT, cross_counts, group_medians, read_groups, read_samples, value_per_group
 
 
 def frequencies(
@@ -36,16 +36,21 @@ def frequencies(
 
     Examples
     --------
-    >>> ch.get.frequencies(adata, "rhlc").to_csv("frequencies.csv")  # doctest: +SKIP
+    >>> import cytohebb as ch
+    >>> adata = ch.datasets.marrow_simulated(2_000)
+    >>> adata.obs["sample"] = ["a", "b", "c", "d"] * 500
+    >>> table = ch.get.frequencies(adata, "gate", counts=True)
+    >>> table.sum(axis=1).to_dict()
+    {'a': 500, 'b': 500, 'c': 500, 'd': 500}
     """
-    table = cross_counts(adata, by, clusters, weighted=True)
+    table = cross_counts(adata, by, clusters, of_samples=True)
     if not counts:
         table = table.div(table.sum(axis=1), axis="index")
     if not sheet:
         return table
     results = [key for key, entry in adata.uns.items() if isinstance(entry, dict) and "params" in entry]
     not_from_sheet = {by, clusters, "file", "event", "gate", SKETCH_WEIGHT}
-    not_from_sheet |= {key + suffix for key in results for suffix in ("", "_leaf", "_reason", "_confidence")}
+    not_from_sheet |= {key + suffix for key in results for suffix in ("", "_leaf", "_core", "_reason", "_confidence")}
     described = []
     for key in adata.obs.columns.difference(list(not_from_sheet), sort=False):
         with suppress(ValueError):  # it describes cells, not samples
@@ -80,20 +85,20 @@ def medians(
     Returns
     -------
     A row for each cluster, or for each cluster and sample, and a column for each marker. The row of a cluster that a
-    sample lacks is NaN.
+    sample lacks is NaN. For a sketch, the table estimates the cells that it was drawn from.
 
     Examples
     --------
-    >>> ch.get.medians(adata, "rhlc", by="sample", markers=["pSTAT5", "pERK1/2"])  # doctest: +SKIP
+    >>> import cytohebb as ch
+    >>> adata = ch.datasets.marrow_simulated(2_000)
+    >>> ch.pp.arcsinh(adata, cofactor=5)
+    >>> ch.get.medians(adata, "gate", markers=["CD20", "CD34"]).idxmax().loc["CD20"]
+    'Mature B'
     """
     codes, names = read_groups(adata, clusters)
     index = pd.Index(names, name=clusters)
     if by is not None:
-        pairs = cross_counts(adata, clusters, by)
-        codes = codes * pairs.shape[1] + read_groups(adata, by)[0]
-        index = pd.MultiIndex.from_product([pairs.index, pairs.columns])
-    groups = pd.Series(pd.Categorical.from_codes(codes, pd.RangeIndex(len(index))))
-    columns = select_channels(adata, markers)
-    # A channel at a time, since a copy of them all would double the memory
-    levels = [pd.Series(channel_values(adata, c, layer)).groupby(groups, observed=False).median() for c in columns]
-    return pd.concat(levels, axis=1).set_axis(index).set_axis(adata.var_names[columns], axis="columns")
+        pairs = cross_counts(adata, by, clusters, of_samples=True)
+        codes = codes * len(pairs) + read_samples(adata, by)[0]
+        index = pd.MultiIndex.from_product([pairs.columns, pairs.index])
+    return group_medians(adata, codes, index, select_channels(adata, markers), layer)

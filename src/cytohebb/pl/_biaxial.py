@@ -10,8 +10,9 @@ from anndata import AnnData
 from numpy.typing import NDArray
 from scipy import sparse
 
+from .._common.arguments import require_cells
 from .._common.channels import find_channel
-from .._common.groups import channel_values, read_groups
+from .._common.groups import cell_weights, channel_values, read_groups
 from .._common.labels import UNASSIGNED
 from .._common.scales import find_scale
 from . import _style as style
@@ -35,7 +36,7 @@ def biaxial(
 ) -> Axes:
     """Draw the density of cells over two channels, with ticks in the channels' original units.
 
-    Every cell is counted. The outermost 0.01% on each side are drawn on the edge.
+    Every cell is counted, in a sketch with its weight. The outermost 0.01% on each side are drawn on the edge.
 
     Parameters
     ----------
@@ -60,8 +61,13 @@ def biaxial(
 
     Examples
     --------
-    >>> ax = ch.pl.biaxial(adata, "CD4", "CD8", color="rhlc", groups=[0, 3])  # doctest: +SKIP
+    >>> import cytohebb as ch
+    >>> adata = ch.datasets.marrow_simulated(2_000)
+    >>> ch.pp.arcsinh(adata, cofactor=5)
+    >>> ch.tl.rhlc(adata)
+    >>> ax = ch.pl.biaxial(adata, "CD4", "CD8", color="rhlc", groups=[0, 1])
     """
+    require_cells(adata)
     columns = [find_channel(adata, name) for name in (x, y)]
     values = [channel_values(adata, column, layer) for column in columns]
     finite = np.isfinite(values[0]) & np.isfinite(values[1])
@@ -76,16 +82,16 @@ def biaxial(
         np.clip((each[finite] - low) / (high - low) * _PIXELS, 0, _PIXELS - 1).astype(np.int64)
         for each, (low, high) in zip(values, limits, strict=True)
     )
-    pixels = up * _PIXELS + across
+    pixels, weights = up * _PIXELS + across, cell_weights(adata)[finite]
     ax = style.new_axes(ax, 4.6 + (style.legend_inches(shown) if shown else 0), 4.4)
     placed: dict[str, Any] = {"extent": (*limits[0], *limits[1]), "origin": "lower"}
     drawn: dict[str, Any] = placed | {"aspect": "auto", "interpolation": "nearest"}
-    density = _shade(np.bincount(pixels, minlength=_PIXELS**2).reshape(_PIXELS, _PIXELS))
+    density = _shade(np.bincount(pixels, weights, _PIXELS**2).reshape(_PIXELS, _PIXELS))
     if color is None:
         ax.imshow(density, cmap="turbo", vmin=-0.05, vmax=1.05, **drawn)
     else:
         ax.imshow(density, cmap="Greys", vmin=-0.4, vmax=1.9, **drawn)
-        counts = sparse.csr_matrix((np.ones(len(pixels)), (codes[finite], pixels)), shape=(len(names), _PIXELS**2))
+        counts = sparse.csr_matrix((weights, (codes[finite], pixels)), shape=(len(names), _PIXELS**2))
         counts = counts[[names.index(name) for name in shown]].toarray().reshape(-1, _PIXELS, _PIXELS)
         palette = style.group_colors(adata, color)
         colors = {name: palette[name] for name in shown}

@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._common.groups import read_groups
+from .._common.arguments import require_cells
+from .._common.groups import read_samples
 from .._common.scales import arcsinh_scale
+from .._common.stored import read_entry
 from . import _style as style
 
 if TYPE_CHECKING:
@@ -22,7 +24,7 @@ _SPANS_DECADES = ("Bead signal", "DNA", "Viability stain")
 def clean(adata: AnnData, *, key: str = "clean", ax: Axes | None = None) -> Figure:
     """Draw each cut of :func:`cytohebb.pp.clean`: all events in grey, those it flagged in red, and its thresholds.
 
-    There is a line for each sample's threshold.
+    There is a line for each sample's threshold. The counts are those of the events that ``adata`` holds now.
 
     Parameters
     ----------
@@ -40,16 +42,28 @@ def clean(adata: AnnData, *, key: str = "clean", ax: Axes | None = None) -> Figu
 
     Examples
     --------
-    >>> ch.pp.clean(adata)  # doctest: +SKIP
-    >>> figure = ch.pl.clean(adata)  # doctest: +SKIP
+    >>> import numpy as np
+    >>> from anndata import AnnData
+    >>> import cytohebb as ch
+    >>> sizes = np.repeat([8_000, 60_000], [400, 1_600])  # debris and cells
+    >>> adata = AnnData(np.random.default_rng(0).lognormal(np.log(sizes), 0.15)[:, None])
+    >>> adata.var_names = ["FSC-A"]
+    >>> ch.pp.clean(adata)
+    >>> ch.pl.clean(adata).axes[0].get_title()
+    'Debris: 400 events'
     """
-    if f"{key}_measures" not in adata.obsm or key not in adata.uns:
+    require_cells(adata)
+    entry = read_entry(adata, key)
+    if "cuts" not in entry or f"{key}_measures" not in adata.obsm or f"{key}_reason" not in adata.obs:
         raise KeyError(f"There are no cuts under {key!r}. Run ch.pp.clean(adata), without gate=, first.")
-    cuts = adata.uns[key]["cuts"].groupby(["reason", "measure", "side"], sort=False, observed=True)
-    if not len(cuts):
+    if entry["cuts"].empty:
         raise ValueError("ch.pp.clean made no cuts, for lack of channels or events, so there is nothing to draw.")
-    by = adata.uns[key]["params"].get("by")
-    samples, sample_names = read_groups(adata, by) if by in adata.obs else (np.zeros(adata.n_obs, dtype=int), [""])
+    by = entry["params"].get("by")
+    samples, sample_names = read_samples(adata, by) if by in adata.obs else (np.zeros(adata.n_obs, dtype=int), [""])
+    present = entry["cuts"][entry["cuts"]["sample"].astype(str).isin(sample_names)]
+    if present.empty:
+        raise ValueError(f"uns[{key!r}] has no cuts for the samples that adata holds now. Run ch.pp.clean again.")
+    cuts = present.groupby(["reason", "measure", "side"], sort=False, observed=True)
     panels = style.new_panels(ax, len(cuts), 5, 2.5, 2.3)
     measures: Any = adata.obsm[f"{key}_measures"]
     earlier = np.zeros(adata.n_obs, dtype=bool)
@@ -75,7 +89,7 @@ def clean(adata: AnnData, *, key: str = "clean", ax: Axes | None = None) -> Figu
         panel.set(yscale="log", ylim=(0.7, None))
         panel.minorticks_off()
         panel.locator_params(axis="x", nbins=4)
-        panel.set_title(f"{reason.capitalize()}: {table['n_flagged'].sum():,} events", **style.TEXT)
+        panel.set_title(f"{reason.capitalize()}: {flagged.sum():,} events", **style.TEXT)
         panel.set_xlabel(measure, **style.TEXT)
         style.original_units(panel.xaxis, scale, (low, high), n_labels=5)
     panels[0].set_ylabel("Events", **style.TEXT)

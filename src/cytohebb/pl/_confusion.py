@@ -50,7 +50,11 @@ def confusion(
 
     Examples
     --------
-    >>> ax = ch.pl.confusion(adata, truth="gate", clusters="rhlc")  # doctest: +SKIP
+    >>> import cytohebb as ch
+    >>> adata = ch.datasets.marrow_simulated(2_000)
+    >>> ch.pp.arcsinh(adata, cofactor=5)
+    >>> ch.tl.rhlc(adata)
+    >>> ax = ch.pl.confusion(adata, truth="gate", clusters="rhlc")
     """
     check_choice("normalize", normalize, ("gate", "cluster"))
     refuse_too_many(adata, truth, clusters)

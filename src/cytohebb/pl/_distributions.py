@@ -9,7 +9,7 @@ import numpy as np
 from anndata import AnnData
 
 from .._common.channels import select_channels
-from .._common.groups import channel_values, read_groups
+from .._common.groups import cell_weights, channel_values, read_samples
 from .._common.scales import find_scale
 from . import _style as style
 
@@ -52,15 +52,19 @@ def distributions(
 
     Examples
     --------
-    >>> figure = ch.pl.distributions(adata, "batch")  # doctest: +SKIP
+    >>> import cytohebb as ch
+    >>> adata = ch.datasets.marrow_simulated(2_000)
+    >>> ch.pp.arcsinh(adata, cofactor=5)
+    >>> adata.obs["batch"] = ["first", "second"] * 1_000
+    >>> figure = ch.pl.distributions(adata, "batch", markers=["CD3", "CD19"])
     """
     from scipy.ndimage import gaussian_filter1d
 
     style.refuse_too_many(adata, by)
-    codes, names = read_groups(adata, by)
+    codes, names = read_samples(adata, by)
     columns = select_channels(adata, markers)
     channel_values(adata, columns[0], layer)  # an unknown layer must not leave an empty figure behind
-    colors = style.group_colors(adata, by)
+    weights, colors = cell_weights(adata), style.group_colors(adata, by)
     # The legend starts a row of its own and takes as many as it needs.
     n_columns = 6
     legend_rows = -(-len(names) // max(int(10 / style.legend_inches(names, len(names))), 1))
@@ -71,7 +75,9 @@ def distributions(
         low, high = style.shown_range(values)
         shown = (low <= values) & (values < high)
         bins = np.minimum((values[shown] - low) / (high - low) * _N_BINS, _N_BINS - 1).astype(np.int64)
-        counts = np.bincount(codes[shown] * _N_BINS + bins, minlength=len(names) * _N_BINS).reshape(len(names), -1)
+        counts = np.bincount(codes[shown] * _N_BINS + bins, weights[shown], len(names) * _N_BINS).reshape(
+            len(names), -1
+        )
         shares = gaussian_filter1d(counts / np.maximum(counts.sum(axis=1, keepdims=True), 1), 0.8, axis=1)
         panel.set_prop_cycle(color=[colors[name] for name in names])
         panel.plot(low + (np.arange(_N_BINS) + 0.5) / _N_BINS * (high - low), np.sqrt(shares.T), linewidth=0.9)

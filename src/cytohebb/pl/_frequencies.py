@@ -9,7 +9,7 @@ import pandas as pd
 from anndata import AnnData
 
 from .. import get
-from .._common.groups import read_groups, value_per_group
+from .._common.groups import read_samples, value_per_group
 from .._common.labels import UNASSIGNED
 from . import _style as style
 
@@ -43,7 +43,11 @@ def frequencies(
 
     Examples
     --------
-    >>> ax = ch.pl.frequencies(adata, "rhlc", condition="treatment")  # doctest: +SKIP
+    >>> import cytohebb as ch
+    >>> adata = ch.datasets.marrow_simulated(2_000)
+    >>> adata.obs["sample"] = ["a", "b", "c", "d"] * 500
+    >>> adata.obs["condition"] = ["before", "after"] * 1_000
+    >>> ax = ch.pl.frequencies(adata, "gate", condition="condition")
     """
     style.refuse_too_many(adata, clusters, condition or by)
     percent = 100 * get.frequencies(adata, clusters, by=by, sheet=False)
@@ -76,7 +80,7 @@ def _stacked(adata: AnnData, percent: pd.DataFrame, ax: Axes | None) -> Axes:
 def _by_condition(adata: AnnData, percent: pd.DataFrame, condition: str, ax: Axes | None) -> Axes:
     conditions = value_per_group(adata, str(percent.index.name), condition)
     conditions = conditions.astype(object).map(str, na_action="ignore").fillna(UNASSIGNED).replace("", UNASSIGNED)
-    levels, n_rows = read_groups(adata, condition)[1], percent.shape[1]
+    levels, n_rows = read_samples(adata, condition)[1], percent.shape[1]
     width = 5.5 + style.text_inches(percent.columns) + style.legend_inches(levels)
     ax = style.new_axes(ax, width, 0.9 + n_rows * min(0.11 * len(levels) + 0.04, 0.7))
     colors, lane = style.group_colors(adata, condition), 0.8 / len(levels)

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .. import get
-from .._common.groups import clustered_markers, read_groups
+from .._common.channels import select_channels
+from .._common.groups import clustered_on, group_medians, group_sizes, read_groups
 from ._style import FONT_SIZE, TEXT, group_colors, name_ticks, new_axes, refuse_too_many, text_inches
 
 if TYPE_CHECKING:
@@ -33,6 +33,8 @@ def heatmap(
 ) -> Axes:
     """Draw each cluster's median markers, with its size and a dendrogram.
 
+    For a sketch, medians and sizes estimate the cells that it was drawn from.
+
     Parameters
     ----------
     adata
@@ -42,7 +44,7 @@ def heatmap(
     markers
         The channels. By default those that the clustering used, or else all markers.
     layer
-        Take the values from this layer and not from ``X``.
+        Take the values from this layer and not from ``X``. By default the one that the clustering used.
     scale
         Stretch each marker from its lowest to its highest cluster. This brings out dim markers, and also noise.
     dendrogram
@@ -57,12 +59,17 @@ def heatmap(
 
     Examples
     --------
-    >>> ch.pl.heatmap(adata, "rhlc").figure.savefig("heatmap.pdf")  # doctest: +SKIP
+    >>> import cytohebb as ch
+    >>> adata = ch.datasets.marrow_simulated(2_000)
+    >>> ch.pp.arcsinh(adata, cofactor=5)
+    >>> ch.tl.rhlc(adata)
+    >>> ax = ch.pl.heatmap(adata, "rhlc")
     """
     refuse_too_many(adata, clusters)
-    names = list(adata.var_names[clustered_markers(adata, clusters, markers)])
-    levels = get.medians(adata, clusters, markers=names, layer=layer)
-    sizes = pd.Series(np.bincount(read_groups(adata, clusters)[0]), index=levels.index)
+    markers, layer = clustered_on(adata, clusters, markers, layer)
+    codes, labels = read_groups(adata, clusters)
+    levels = group_medians(adata, codes, pd.Index(labels), select_channels(adata, markers), layer)
+    names, sizes = levels.columns, pd.Series(group_sizes(adata, codes), index=levels.index)
     n_rows, n_columns = levels.shape
     width = _CELL_INCHES * (n_columns + _TREE + _BARS + 1) + text_inches(levels.index) + 1.7
     ax = new_axes(ax, width, _CELL_INCHES * max(n_rows, 6) + text_inches(names) + 0.5)
@@ -79,8 +86,8 @@ def heatmap(
     row_colors = [colors[name] for name in levels.index]
     ax.barh(rows, 0.8, height=1, left=-1.5, color=row_colors)
     ax.barh(rows, _BARS * sizes / sizes.max(), height=0.8, left=n_columns - 0.3, color=row_colors)
-    for row, size in enumerate(sizes):
-        label = f"{size:,} ({100 * size / adata.n_obs:.{1 if size >= adata.n_obs / 1000 else 2}f}%)"
+    for row, (size, percent) in enumerate(zip(sizes, 100 * sizes / sizes.sum(), strict=True)):
+        label = f"{size:,} ({percent:.{1 if percent >= 0.1 else 2}f}%)"
         ax.text(n_columns + _BARS + 4.7, row, label, ha="right", va="center", fontsize=FONT_SIZE - 1)
     ax.text(n_columns + _BARS + 4.7, -0.8, "Cells", ha="right", fontsize=FONT_SIZE)
     name_ticks(ax.xaxis, names, rotation=90)

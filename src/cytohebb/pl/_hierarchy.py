@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from anndata import AnnData
 
+from .._common.groups import group_sizes
 from .._common.hierarchy import read_hierarchy
 from .._common.labels import read_labels
 from ..core.rhlc.hierarchy import MAX_RESOLUTION, Hierarchy
@@ -43,21 +44,23 @@ def hierarchy(adata: AnnData, *, key: str = "rhlc", ax: Axes | None = None) -> A
     >>> ch.tl.rhlc(adata)
     >>> ax = ch.pl.hierarchy(adata)
     """
-    leaves, tree = read_hierarchy(adata, key)
+    leaves, tree, entry = read_hierarchy(adata, key)
     refuse_too_many(adata, key)
     codes, names = read_labels(adata, key)
-    n_branches = int(adata.uns[key]["n_branches"])
+    n_branches = int(entry["n_branches"])
     branch_of_leaf = tree.clusters_of_leaves(n_branches)
-    sizes = np.bincount(branch_of_leaf[leaves], minlength=n_branches)
+    sizes = group_sizes(adata, branch_of_leaf[leaves])
     # The names are read from obs, where the user may have changed them.
     code_of_branch = np.full(n_branches, -1)
     code_of_branch[branch_of_leaf[leaves]] = codes
-    shown = [branch for branch in _depth_first(tree, n_branches) if sizes[branch]]
+    if (code_of_branch[branch_of_leaf[leaves]] != codes).any():
+        raise ValueError(f"obs[{key!r}] no longer follows its hierarchy. Read a clustering from it with ch.tl.recut.")
+    shown = [branch for branch in _depth_first(tree, n_branches) if branch < len(sizes) and sizes[branch]]
     row_names = [[*names, "unassigned"][code_of_branch[branch]] for branch in shown]
     labels = [f"{name} ({sizes[branch]:,})" for name, branch in zip(row_names, shown, strict=True)]
     ax = new_axes(ax, 4.5 + text_inches(labels), 1 + 0.15 * len(shown))
 
-    cut = float(adata.uns[key]["params"].get("resolution", tree.resolutions[n_branches - 1]))
+    cut = float(entry["params"].get("resolution", tree.resolutions[n_branches - 1]))
     colors, later = group_colors(adata, key), np.arange(len(tree.parents)) >= n_branches
     for row, (branch, name) in enumerate(zip(shown, row_names, strict=True)):
         ax.plot([cut, MAX_RESOLUTION], [row, row], color=colors[name], linewidth=2.5, solid_capstyle="butt")

@@ -12,7 +12,7 @@ from .._common.arguments import check_whole
 from .._common.compute import computing
 from .._common.docs import with_shared_text
 from .._common.kdistance import suggest_eps
-from .._common.matrix import choose_matrix
+from .._common.neighbors import inherited_matrix
 from ._style import FONT_SIZE, TEXT, new_axes
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def kdistance(
         Cells x channels, transformed.
     min_samples
         As in DBSCAN. The curve is that of neighbour 2 x ``min_samples`` - 1, or 12 if that is more.
-    {matrix}
+    {inherited}
     n_jobs
         Threads. By default as many as numba uses.
     ax
@@ -56,7 +56,7 @@ def kdistance(
     >>> import cytohebb as ch
     >>> ax = ch.pl.kdistance(ch.datasets.knots())
     """
-    matrix = choose_matrix(adata, markers, layer, use_rep)
+    matrix = inherited_matrix(adata, markers, layer, use_rep)
     with computing(n_jobs) as workers:
         k, curve, eps = suggest_eps(matrix, check_whole("min_samples", min_samples, 1), workers)
     ax = new_axes(ax, 4.5, 3.2)

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._common.groups import read_groups
-from .._common.labels import UNASSIGNED
+from .._common.groups import read_samples
+from .._common.labels import UNASSIGNED, is_storable
 from .._common.scales import Scale
 
 if TYPE_CHECKING:
@@ -33,12 +33,12 @@ def group_colors(adata: AnnData, key: str) -> dict[str, str]:
 
     column = adata.obs[key]
     is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
-    names = [str(name) for name in column.cat.categories] if is_categorical else read_groups(adata, key)[1]
+    names = [str(name) for name in column.cat.categories] if is_categorical else read_samples(adata, key)[1]
     colors = list(adata.uns.get(f"{key}_colors", ()))
     if len(colors) < len(names):
         palette = _scanpy_palette(len(names))
         colors = [_GREY if name == UNASSIGNED else to_hex(color) for name, color in zip(names, palette, strict=True)]
-        if not adata.is_view and "/" not in key:
+        if not adata.is_view and is_storable(key):
             adata.uns[f"{key}_colors"] = colors
     return {UNASSIGNED: _GREY} | {name: to_hex(color) for name, color in zip(names, colors, strict=False)}
 
@@ -59,7 +59,7 @@ def _scanpy_palette(n_colors: int) -> list[str]:
 def refuse_too_many(adata: AnnData, *keys: str) -> None:
     """Refuse a column whose groups could not be told apart in a plot."""
     for key in keys:
-        if (n_groups := len(read_groups(adata, key)[1])) > MAX_GROUPS:
+        if (n_groups := len(read_samples(adata, key)[1])) > MAX_GROUPS:
             raise ValueError(
                 f"obs[{key!r}] has {n_groups:,} values, and a plot can show {MAX_GROUPS}. Merge some, or plot a subset."
             )

@@ -10,6 +10,8 @@ import pandas as pd
 from anndata import AnnData
 
 from .._common.arguments import check_choice
+from .._common.groups import tally_checksum
+from .._common.stored import read_entry
 from ._style import FONT_SIZE, LITERAL, TEXT, new_axes
 
 if TYPE_CHECKING:
@@ -28,6 +30,7 @@ _MOST_WRITTEN = 12  # rows or columns of a heat map whose cells have room for a 
 def sweep(
     adata: AnnData | pd.DataFrame,
     *,
+    key: str = "sweep",
     score: str | None = None,
     kind: Literal["lines", "heatmap"] | None = None,
     ax: Axes | None = None,
@@ -40,6 +43,8 @@ def sweep(
     ----------
     adata
         An object on which the sweep has run, or its table. Join tables with :func:`pandas.concat` to compare methods.
+    key
+        The ``key_added`` of the sweep. It is refused once the cells or their gates have changed.
     score
         "unweighted_f", "weighted_f", "matched_f", "nmi" or "ari". By default, lines show the first two, or the first
         alone if there are several series, and a heat map shows NMI.
@@ -60,7 +65,7 @@ def sweep(
     >>> table = ch.tl.sweep(ch.datasets.rings(2_000), "gate", "phenograph", {"k": [10, 20, 40]})
     >>> ax = ch.pl.sweep(table)
     """
-    table = adata.uns.get("sweep") if isinstance(adata, AnnData) else adata
+    table = _stored_table(adata, key) if isinstance(adata, AnnData) else adata
     if not isinstance(table, pd.DataFrame) or not {"method", *_SCORES} <= set(table):
         raise KeyError("There is no sweep to draw. Run ch.tl.sweep, and give its table or the object it ran on.")
     # Joined tables may have a parameter in any column, so parameters are what is left over.
@@ -83,6 +88,16 @@ def sweep(
     else:
         _draw_lines(ax, table, parameters, score)
     return ax
+
+
+def _stored_table(adata: AnnData, key: str) -> pd.DataFrame | None:
+    entry = read_entry(adata, key)
+    if "table" in entry and entry["checksum"] != tally_checksum(adata, entry["params"]["truth"]):
+        raise ValueError(
+            f"The sweep in uns[{key!r}] scored other cells or gates than adata has now. Run ch.tl.sweep again, or "
+            f"draw the old scores with ch.pl.sweep(adata.uns[{key!r}]['table'])."
+        )
+    return entry.get("table")
 
 
 def _draw_lines(ax: Axes, table: pd.DataFrame, parameters: list[str], score: str | None) -> None:

@@ -5,9 +5,9 @@ from anndata import AnnData
 from .._common.arguments import check_seed
 from .._common.compute import computing
 from .._common.docs import with_shared_text
-from .._common.labels import check_key_added
 from .._common.matrix import choose_matrix
-from .._common.neighbors import DEFAULT_K, DEFAULT_KEY, build_graph
+from .._common.neighbors import DEFAULT_K, build_graph
+from .._common.results import GRAPH_KEY, Target
 
 
 @with_shared_text
@@ -56,11 +56,7 @@ def neighbors(
     >>> adata = ch.datasets.rings()
     >>> ch.pp.neighbors(adata, k=20)
     """
-    key = DEFAULT_KEY if key_added is None else key_added
-    check_key_added(key)
+    target = Target(adata, GRAPH_KEY if key_added is None else key_added, "neighbors", copy)
     matrix = choose_matrix(adata, markers, layer, use_rep)
     with computing(n_jobs) as workers:
-        graph = build_graph(matrix, k, metric, exact, check_seed(random_state), workers)
-        adata = adata.to_memory(copy=True) if copy else adata
-        graph.store(adata, key, workers)
-    return adata if copy else None
+        return build_graph(matrix, k, metric, exact, check_seed(random_state), workers).store(target, workers)

@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._common.groups import clustered_markers, cross_counts, read_groups
-from .._common.labels import UNASSIGNED, check_key_added
+from .._common.channels import select_channels
+from .._common.groups import clustered_on, cross_counts, group_sizes, read_groups
+from .._common.labels import UNASSIGNED
+from .._common.results import Target
 from ._describe import describe_clusters
 
 # A few stray gated cells must not name a cluster of ungated ones
@@ -45,7 +46,7 @@ def annotate(
     markers
         The channels for the descriptions. By default those that the clustering used.
     layer
-        Take the markers from this layer and not from ``X``.
+        Take the markers from this layer and not from ``X``. By default the one that the clustering used.
     key_added
         Where to store the result.
     copy
@@ -55,14 +56,19 @@ def annotate(
     -------
     The copy if ``copy=True``. Writes the names to ``obs[key_added]``. ``uns[key_added]["clusters"]`` is a table of each
     cluster's ``name``, ``n_cells`` and ``description``; with ``gates`` also of its best ``gate`` and the
-    ``gate_share`` of its cells that are in it.
+    ``gate_share`` of its cells that are in it. For a sketch, these estimate the cells that it was drawn from.
 
     Examples
     --------
-    >>> ch.tl.annotate(adata, "rhlc", gates="gate", names={7: "Basophils"})  # doctest: +SKIP
-    >>> adata.uns["population"]["clusters"]  # doctest: +SKIP
+    >>> import cytohebb as ch
+    >>> adata = ch.datasets.marrow_simulated(2_000)
+    >>> ch.pp.arcsinh(adata, cofactor=5)
+    >>> ch.tl.rhlc(adata)
+    >>> ch.tl.annotate(adata, "rhlc", gates="gate", names={0: "Helper T"})
+    >>> adata.uns["population"]["clusters"].at["0", "name"]
+    'Helper T'
     """
-    check_key_added(key_added)
+    target = Target(adata, key_added, "annotate", copy)
     if key_added in (clusters, gates):
         raise ValueError(f"key_added={key_added!r} would replace the labels that the names come from. Choose another.")
     codes, labels = read_groups(adata, clusters)
@@ -72,19 +78,20 @@ def annotate(
     if bad := {cluster: name for cluster, name in given.items() if not isinstance(name, str) or not name.strip()}:
         raise ValueError(f"names must map each cluster to a name, as in {{0: 'T cells'}}, not {bad}.")
 
-    used = list(adata.var_names[clustered_markers(adata, clusters, markers)])
-    descriptions = describe_clusters(adata, clusters, used, layer)
+    markers, layer = clustered_on(adata, clusters, markers, layer)
+    columns = select_channels(adata, markers)
+    descriptions = describe_clusters(adata, codes, columns, layer)
     table = pd.DataFrame(
         {
             "name": [f"{label}: {text}" if text else label for label, text in zip(labels, descriptions, strict=True)],
-            "n_cells": np.bincount(codes),
+            "n_cells": group_sizes(adata, codes),
             "description": descriptions,
         },
         index=pd.Index(labels, name="cluster"),
     )
     if gates is not None:
-        shares = cross_counts(adata, clusters, gates).div(table["n_cells"], axis="index")
-        shares = shares.drop(columns=UNASSIGNED, errors="ignore")
+        counts = cross_counts(adata, clusters, gates)
+        shares = counts.div(counts.sum(axis=1), axis="index").drop(columns=UNASSIGNED, errors="ignore")
         if shares.empty:
             raise ValueError(f"No cell has a label in adata.obs[{gates!r}]. Give as gates a column with gated cells.")
         table["gate_share"] = shares.max(axis=1)
@@ -95,9 +102,6 @@ def annotate(
 
     sizes = table.groupby("name", sort=False)["n_cells"].sum()
     categories = pd.Index(sorted(sizes.index, key=lambda name: (name == UNASSIGNED, -sizes[name])))
-    adata = adata.to_memory(copy=True) if copy else adata
-    adata.obs[key_added] = pd.Categorical.from_codes(categories.get_indexer(pd.Index(table["name"]))[codes], categories)
-    params = {"clusters": clusters, "markers": used} | ({} if gates is None else {"gates": gates})
-    adata.uns[key_added] = {"params": params, "clusters": table}
-    adata.uns.pop(f"{key_added}_colors", None)
-    return adata if copy else None
+    named = pd.Categorical.from_codes(categories.get_indexer(pd.Index(table["name"]))[codes], categories)
+    params = {"clusters": clusters, "markers": list(adata.var_names[columns]), "layer": layer, "gates": gates}
+    return target.write(params, {"labels": named, "colors": None}, clusters=table)

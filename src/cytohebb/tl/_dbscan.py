@@ -7,8 +7,8 @@ from .._common.arguments import check_positive, check_whole
 from .._common.compute import computing
 from .._common.docs import with_shared_text
 from .._common.kdistance import suggest_eps
-from .._common.labels import check_key_added, write_labels
-from .._common.matrix import choose_matrix
+from .._common.neighbors import inherited_matrix
+from .._common.results import Target
 from ..core.dbscan import dbscan as find_clusters
 
 
@@ -38,7 +38,7 @@ def dbscan(
         The radius of a neighbourhood. By default, the knee of the curve that :func:`cytohebb.pl.kdistance` draws.
     min_samples
         A core point has at least this many cells within ``eps``, itself included.
-    {matrix}
+    {inherited}
     key_added
         Where to store the result.
     n_jobs
@@ -59,16 +59,13 @@ def dbscan(
     >>> adata.obs["dbscan"].nunique()
     3
     """
-    check_key_added(key_added)
+    target = Target(adata, key_added, "dbscan", copy)
     min_samples = check_whole("min_samples", min_samples, 1)
-    matrix = choose_matrix(adata, markers, layer, use_rep)
+    matrix = inherited_matrix(adata, markers, layer, use_rep)
     with computing(n_jobs) as workers:
         radius = suggest_eps(matrix, min_samples, workers).eps if eps is None else check_positive("eps", eps)
         log.info(f"running DBSCAN with eps={radius:.4g} on {matrix.describe()}")
         groups, is_core = find_clusters(matrix.values, radius, min_samples, workers)
 
-    adata = adata.to_memory(copy=True) if copy else adata
     params = {"eps": radius, "eps_from_knee": eps is None, "min_samples": min_samples}
-    write_labels(adata, key_added, groups, params | matrix.source)
-    adata.obs[f"{key_added}_core"] = is_core
-    return adata if copy else None
+    return target.write(params | matrix.source, target.clustering(groups) | {"core": is_core})

@@ -1,13 +1,14 @@
 """Short marker descriptions of clusters, such as "CD3+ CD4+ CD45RA-"."""
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
+from numpy.typing import NDArray
 
-from .._common.channels import antigen_names, select_channels
-from .._common.groups import channel_values, read_groups
+from .._common.channels import antigen_names
+from .._common.groups import channel_values, group_medians
 from .._common.history import require_ready
 from .._common.scales import find_scale
-from ..get import medians
 
 _MAX_POSITIVE, _MAX_MARKERS = 3, 5
 # A marker says something if its clusters lie this many standard deviations of a cluster apart
@@ -16,12 +17,12 @@ _MIN_CONTRAST = 3
 _MIN_SHARE_OF_WIDEST = 0.2
 
 
-def describe_clusters(adata: AnnData, clusters: str, markers: list[str], layer: str | None) -> list[str]:
+def describe_clusters(
+    adata: AnnData, codes: NDArray[np.int64], columns: NDArray[np.intp], layer: str | None
+) -> list[str]:
     """Describe each cluster by its most striking positive markers, then by those that tell it from similar ones."""
-    columns = select_channels(adata, markers)
     require_ready(adata, columns, layer)
-    codes, _ = read_groups(adata, clusters)
-    levels = medians(adata, clusters, markers=markers, layer=layer).to_numpy()
+    levels = group_medians(adata, codes, pd.RangeIndex(int(codes.max()) + 1), columns, layer).to_numpy()
     widest = np.nanmax(np.ptp(levels, axis=0))
     places, signs = np.zeros(levels.shape), np.full(levels.shape, "", dtype=object)
     for marker, (column, level) in enumerate(zip(columns, levels.T, strict=True)):

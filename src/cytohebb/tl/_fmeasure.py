@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._common.labels import UNASSIGNED, check_key_added, read_labels
+from .._common.labels import UNASSIGNED, read_labels
+from .._common.results import Target
 from ..core import scores
 
 
@@ -21,7 +22,7 @@ def fmeasure(
     """Score one or several clusterings against known groups, such as manual gates.
 
     Cells without a gate are not counted. A cell in no cluster lowers the recall of its gate and is together with no
-    other cell. In either column, a label that is missing, empty or ``"unassigned"`` means no group.
+    other cell. In either column, a label that is missing, empty, -1 or ``"unassigned"`` means no group.
 
     Time and memory grow with the number of cells plus gates times clusters.
 
@@ -63,7 +64,7 @@ def fmeasure(
     >>> adata.uns["fmeasure"]["summary"]["nmi"].round(2).to_dict()
     {'gate': 1.0, 'side': 0.0}
     """
-    check_key_added(key_added)
+    target = Target(adata, key_added, "fmeasure", copy)
     keys = [clusters] if isinstance(clusters, str) else list(dict.fromkeys(clusters))
     if not keys:
         raise ValueError("clusters is empty. Name at least one column of adata.obs.")
@@ -83,12 +84,11 @@ def fmeasure(
             pd.DataFrame({"clustering": key, "gate": gate_names, "n_cells": overlap.gate_sizes, **per_gate})
         )
 
-    adata = adata.copy() if copy else adata
     # Users' names are values in these tables, never keys or columns, where a "/" could not be saved
-    adata.uns[key_added] = {
-        "params": {"truth": truth, "clusters": keys},
-        "summary": pd.DataFrame(summaries, index=pd.Index(keys, name="clustering")),
-        "gates": pd.concat(gate_tables, ignore_index=True),
-        "baseline": scores.summarize(scores.in_one_cluster(overlap.gate_sizes))._asdict(),
-    }
-    return adata if copy else None
+    return target.write(
+        {"truth": truth, "clusters": keys},
+        {},
+        summary=pd.DataFrame(summaries, index=pd.Index(keys, name="clustering")),
+        gates=pd.concat(gate_tables, ignore_index=True),
+        baseline=scores.summarize(scores.in_one_cluster(overlap.gate_sizes))._asdict(),
+    )

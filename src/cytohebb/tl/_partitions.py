@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal
 
+import numpy as np
 from anndata import AnnData
 from threadpoolctl import threadpool_limits
 
@@ -10,9 +11,8 @@ from .._common import log
 from .._common.arguments import check_choice, check_seed, check_whole
 from .._common.compute import computing
 from .._common.docs import with_shared_text
-from .._common.labels import check_key_added, write_labels
-from .._common.matrix import choose_matrix
-from .._common.neighbors import find_graph
+from .._common.neighbors import find_graph, inherited_matrix
+from .._common.results import Target
 from ..core.fuzzy import fuzzy_graph
 
 _MOST_CELLS = {
@@ -46,7 +46,7 @@ def kmeans(
         The number of clusters. :func:`silhouette` can pick it.
     n_init
         The number of starts, of which the best is kept.
-    {matrix}
+    {inherited}
     key_added
         Where to store the result.
     random_state
@@ -66,16 +66,14 @@ def kmeans(
     """
     from sklearn.cluster import KMeans
 
-    check_key_added(key_added)
-    matrix = choose_matrix(adata, markers, layer, use_rep)
+    target = Target(adata, key_added, "kmeans", copy)
+    matrix = inherited_matrix(adata, markers, layer, use_rep)
     params = {"n_clusters": check_whole("n_clusters", n_clusters, 1, adata.n_obs)}
     params |= {"n_init": check_whole("n_init", n_init, 1), "random_state": check_seed(random_state)}
     log.info(f"running k-means on {matrix.describe()}")
     with threadpool_limits(1):  # threads add up the centres in any order, which can change labels
         groups = KMeans(**params).fit_predict(matrix.values)
-    adata = adata.to_memory(copy=True) if copy else adata
-    write_labels(adata, key_added, groups, params | matrix.source)
-    return adata if copy else None
+    return target.write(params | matrix.source, target.clustering(groups))
 
 
 @with_shared_text
@@ -102,7 +100,7 @@ def agglomerative(
         The number of clusters. :func:`silhouette` can pick it.
     linkage
         How the distance between two clusters is measured.
-    {matrix}
+    {inherited}
     key_added
         Where to store the result.
     copy
@@ -120,16 +118,14 @@ def agglomerative(
     """
     from sklearn.cluster import AgglomerativeClustering
 
-    check_key_added(key_added)
+    target = Target(adata, key_added, "agglomerative", copy)
     check_choice("linkage", linkage, ("ward", "average", "complete", "single"))
     check_size(adata, "agglomerative")
-    matrix = choose_matrix(adata, markers, layer, use_rep)
+    matrix = inherited_matrix(adata, markers, layer, use_rep)
     params = {"n_clusters": check_whole("n_clusters", n_clusters, 1, adata.n_obs), "linkage": linkage}
     log.info(f"running agglomerative clustering on {matrix.describe()}")
-    groups = AgglomerativeClustering(**params).fit_predict(matrix.values)
-    adata = adata.to_memory(copy=True) if copy else adata
-    write_labels(adata, key_added, groups, params | matrix.source)
-    return adata if copy else None
+    groups = AgglomerativeClustering(**params).fit_predict(matrix.values) if adata.n_obs > 1 else np.zeros(1, int)
+    return target.write(params | matrix.source, target.clustering(groups))
 
 
 @with_shared_text
@@ -175,7 +171,7 @@ def spectral(
     """
     from sklearn.cluster import spectral_clustering
 
-    check_key_added(key_added)
+    target = Target(adata, key_added, "spectral", copy)
     check_size(adata, "spectral")
     seed = check_seed(random_state)
     with computing(n_jobs) as workers:
@@ -193,9 +189,7 @@ def spectral(
         weights = fuzzy_graph(graph.neighbors.distances, graph.union, workers)
         with threadpool_limits(1):
             by_row = spectral_clustering(graph.to_sparse(weights, workers).astype(float), **params)
-        adata = adata.to_memory(copy=True) if copy else adata
-        graph.write_clustering(adata, key_added, by_row[graph.neighbors.order], weights, params, workers)
-    return adata if copy else None
+        return graph.write_clustering(target, by_row[graph.neighbors.order], weights, params, workers)
 
 
 def check_size(adata: AnnData, method: str) -> None:

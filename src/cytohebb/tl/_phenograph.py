@@ -7,8 +7,8 @@ from anndata import AnnData
 from .._common.arguments import check_choice, check_positive, check_seed, check_whole
 from .._common.compute import computing
 from .._common.docs import with_shared_text
-from .._common.labels import check_key_added
 from .._common.neighbors import find_graph
+from .._common.results import Target
 from ..core.communities import communities, modularity, plain_communities
 from ..core.jaccard import jaccard_graph
 
@@ -67,7 +67,7 @@ def phenograph(
     >>> adata = ch.datasets.shapes()
     >>> ch.tl.phenograph(adata, resolution=0.5)
     """
-    check_key_added(key_added)
+    target = Target(adata, key_added, "phenograph", copy)
     check_choice("algorithm", algorithm, ("leiden", "louvain"))
     resolution, seed = check_positive("resolution", resolution), check_seed(random_state)
     min_cluster_size = check_whole("min_cluster_size", min_cluster_size, 0)
@@ -87,9 +87,6 @@ def phenograph(
         quality = modularity(weights, groups, resolution, workers)
         groups[np.bincount(groups)[groups] <= min_cluster_size] = -1
 
-        adata = adata.to_memory(copy=True) if copy else adata
         params = {"resolution": resolution, "algorithm": algorithm, "prune": prune, "coarsen": coarsen}
         params |= {"min_cluster_size": min_cluster_size, "random_state": seed}
-        graph.write_clustering(adata, key_added, groups, weights, params, workers)
-    adata.uns[key_added]["modularity"] = quality
-    return adata if copy else None
+        return graph.write_clustering(target, groups, weights, params, workers, modularity=quality)

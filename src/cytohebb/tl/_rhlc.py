@@ -7,9 +7,9 @@ from anndata import AnnData
 from .._common.arguments import check_choice, check_positive, check_seed, check_whole
 from .._common.compute import computing
 from .._common.docs import with_shared_text
-from .._common.hierarchy import leaf_key, read_hierarchy, write_hierarchy
-from .._common.labels import check_key_added, write_labels
+from .._common.hierarchy import read_hierarchy
 from .._common.neighbors import find_graph
+from .._common.results import Target
 from ..core.rhlc import by_components, by_valleys
 from ..core.rhlc.hierarchy import MAX_RESOLUTION
 
@@ -64,7 +64,7 @@ def rhlc(
     >>> adata = ch.datasets.rings()
     >>> ch.tl.rhlc(adata)
     """
-    check_key_added(key_added)
+    target = Target(adata, key_added, "rhlc", copy)
     check_choice("readout", readout, ("valleys", "components"))
     resolution, seed = _check_resolution(resolution), check_seed(random_state)
     if readout == "components" and resolution != 1:
@@ -81,21 +81,16 @@ def rhlc(
             seed=seed,
             workers=workers,
         )
-        if readout == "valleys":
-            weights, leaves, hierarchy = by_valleys(graph.points, graph.neighbors, graph.union, n_epochs, seed, workers)
-            n_branches = hierarchy.n_clusters_at(resolution)
-            groups = hierarchy.clusters_of_leaves(n_branches)[leaves]
-        else:
-            weights, groups = by_components(graph.neighbors, graph.union, n_epochs, seed, workers)
-
-        adata = adata.to_memory(copy=True) if copy else adata
         params = {"resolution": resolution, "readout": readout, "n_epochs": n_epochs, "random_state": seed}
-        graph.write_clustering(adata, key_added, groups, weights, params, workers)
-    if readout == "valleys":
-        write_hierarchy(adata, key_added, graph.by_row(leaves), hierarchy, n_branches)
-    elif leaf_key(key_added) in adata.obs:
-        del adata.obs[leaf_key(key_added)]  # type: ignore[union-attr]
-    return adata if copy else None
+        if readout == "components":
+            weights, groups = by_components(graph.neighbors, graph.union, n_epochs, seed, workers)
+            return graph.write_clustering(target, groups, weights, params, workers, {"leaves": None})
+        weights, leaves, hierarchy = by_valleys(graph.points, graph.neighbors, graph.union, n_epochs, seed, workers)
+        n_branches = hierarchy.n_clusters_at(resolution)
+        groups, fields = hierarchy.clusters_of_leaves(n_branches)[leaves], {"leaves": graph.by_row(leaves)}
+        return graph.write_clustering(
+            target, groups, weights, params, workers, fields, hierarchy=hierarchy._asdict(), n_branches=n_branches
+        )
 
 
 def recut(
@@ -137,10 +132,9 @@ def recut(
     >>> ch.tl.rhlc(adata)
     >>> ch.tl.recut(adata, n_clusters=4, key_added="coarse")
     """
-    key_added = key if key_added is None else key_added
-    check_key_added(key_added)
-    leaves, hierarchy = read_hierarchy(adata, key)
-    params: dict[str, Any] = {**adata.uns[key]["params"], "resolution": resolution, "n_clusters": n_clusters}
+    leaves, hierarchy, entry = read_hierarchy(adata, key)
+    target = Target(adata, key if key_added is None else key_added, "rhlc", copy)
+    params: dict[str, Any] = {**entry["params"], "resolution": resolution, "n_clusters": n_clusters}
     if resolution is not None and n_clusters is None:
         n_branches = hierarchy.n_clusters_at(_check_resolution(resolution))
     elif n_clusters is not None and resolution is None:
@@ -153,10 +147,10 @@ def recut(
         n_branches = int(np.searchsorted(counts, n_clusters)) + 1
     else:
         raise ValueError("Give either resolution or n_clusters.")
-    adata = adata.to_memory(copy=True) if copy else adata
-    write_labels(adata, key_added, hierarchy.clusters_of_leaves(n_branches)[leaves], params)
-    write_hierarchy(adata, key_added, leaves, hierarchy, n_branches)
-    return adata if copy else None
+    fields = target.clustering(hierarchy.clusters_of_leaves(n_branches)[leaves]) | {"leaves": leaves}
+    if target.key != key:
+        fields["weights"] = None  # any that are there belong to another run
+    return target.write(params, fields, hierarchy=hierarchy._asdict(), n_branches=n_branches)
 
 
 def _check_resolution(resolution: float) -> float:

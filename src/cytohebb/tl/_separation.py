@@ -7,8 +7,10 @@ from anndata import AnnData
 from .._common.arguments import check_seed
 from .._common.compute import computing
 from .._common.docs import with_shared_text
-from .._common.labels import check_key_added, read_labels
+from .._common.groups import clustered_on
+from .._common.labels import read_labels
 from .._common.neighbors import find_graph
+from .._common.results import Target
 from ..core.knn import in_safe_units
 from ..core.rhlc import cell_radii
 from ..core.rhlc.ties import untie
@@ -44,7 +46,8 @@ def separation(
     adata
         Cells x channels, transformed.
     groups
-        A column of ``obs``: clusters or manual gates, at most 1,000.
+        A column of ``obs``: clusters or manual gates, at most 1,000. The markers and the layer that a clustering
+        used come before those of the stored graph.
     pairs
         Measure these pairs of names. By default, all that touch, and for a group that touches none, its nearest.
     {graph}
@@ -75,12 +78,14 @@ def separation(
     >>> ch.tl.separation(adata, "gate")
     >>> table = adata.uns["separation"]["pairs"]
     """
-    check_key_added(key_added)
+    target = Target(adata, key_added, "separation", copy)
     seed = check_seed(random_state)
     codes, names = read_labels(adata, groups)
     if not 2 <= len(names) <= MAX_GROUPS:
         raise ValueError(f"obs[{groups!r}] has {len(names)} groups. Choose a column with 2 to {MAX_GROUPS:,}.")
     numbered = None if pairs is None else _number_pairs(pairs, names, groups)
+    if use_rep is None and neighbors_key is None:
+        markers, layer = clustered_on(adata, groups, markers, layer)
     with computing(n_jobs) as workers:
         graph = find_graph(
             adata,
@@ -112,14 +117,13 @@ def separation(
         table[column] = [getattr(profile, column) for profile in profiles]
     table["verdict"] = [_verdict(profile) for profile in profiles]
     table.index = table.index.astype(str)
-    adata = adata.to_memory(copy=True) if copy else adata
-    adata.uns[key_added] = {
-        "params": {"groups": groups, "random_state": seed} | graph.used,
-        "pairs": table,
-        "edges": np.array([profile.edges * unit for profile in profiles]),
-        "counts": np.array([profile.counts for profile in profiles]),
-    }
-    return adata if copy else None
+    return target.write(
+        {"groups": groups, "random_state": seed} | graph.used,
+        {},
+        pairs=table,
+        edges=np.array([profile.edges * unit for profile in profiles]),
+        counts=np.array([profile.counts for profile in profiles]),
+    )
 
 
 def _number_pairs(pairs: Sequence[tuple[str, str]], names: list[str], groups: str) -> list[tuple[int, int]]:

@@ -10,8 +10,10 @@ from threadpoolctl import threadpool_limits
 from .._common import log
 from .._common.arguments import check_choice, check_seed, check_whole
 from .._common.docs import with_shared_text
-from .._common.labels import check_key_added, read_labels, write_labels
-from .._common.matrix import choose_matrix
+from .._common.groups import clustered_on
+from .._common.labels import read_labels
+from .._common.neighbors import inherited_matrix
+from .._common.results import Target
 from ._trials import Trials
 
 _WORKING_MEGABYTES = 64
@@ -42,14 +44,15 @@ def silhouette(
     adata
         Cells x channels, transformed.
     clusters
-        The column, or columns, of ``adata.obs`` to score.
+        The column, or columns, of ``adata.obs`` to score. If all were clustered on the same markers and layer, these
+        come before those of the stored graph.
     n_clusters
         The numbers of clusters to try. With neither this nor ``clusters``, 2 to 10.
     method
         The clusterer for ``n_clusters``.
     subsample
         Score at most this many random cells.
-    {matrix}
+    {inherited}
     key_added
         Where to store the result.
     random_state
@@ -72,10 +75,13 @@ def silhouette(
     >>> adata.uns["silhouette"]["n_clusters"]
     3
     """
-    check_key_added(key_added)
+    target = Target(adata, key_added, "silhouette", copy)
     check_choice("method", method, ("kmeans", "agglomerative", "spectral"))
     subsample, seed = check_whole("subsample", subsample, 3), check_seed(random_state)
-    matrix = choose_matrix(adata, markers, layer, use_rep)
+    keys = [clusters] if isinstance(clusters, str) else [] if clusters is None else list(clusters)
+    if use_rep is None and len({repr(clustered_on(adata, key, None, None)) for key in keys}) == 1:
+        markers, layer = clustered_on(adata, keys[0], markers, layer)
+    matrix = inherited_matrix(adata, markers, layer, use_rep)
     log.info(f"measuring silhouettes on {matrix.describe()}")
     params = {"subsample": subsample, "random_state": seed} | matrix.source
     candidates: dict[str, NDArray[np.integer]]
@@ -90,7 +96,6 @@ def silhouette(
     elif n_clusters is not None:
         raise ValueError("Give either clusters, to score them, or n_clusters, to pick among those numbers.")
     else:
-        keys = [clusters] if isinstance(clusters, str) else clusters
         candidates = {key: read_labels(adata, key)[0] for key in keys}
     if not candidates:
         raise ValueError("There is nothing to score. Name at least one column in clusters, or number in n_clusters.")
@@ -105,14 +110,10 @@ def silhouette(
         columns=["n_clusters", "silhouette"],
     )
     best = int(scores["silhouette"].argmax())
-
-    adata = adata.to_memory(copy=True) if copy else adata
+    fields = {}
     if clusters is None:
-        write_labels(adata, key_added, candidates[scores.index[best]], params | {"method": method})
-    else:
-        adata.uns[key_added] = {"params": params}
-    adata.uns[key_added] |= {"scores": scores, "n_clusters": int(scores["n_clusters"].iloc[best])}
-    return adata if copy else None
+        params["method"], fields = method, target.clustering(candidates[scores.index[best]])
+    return target.write(params, fields, scores=scores, n_clusters=int(scores["n_clusters"].iloc[best]))
 
 
 def _check_counts(n_clusters: Iterable[int], n_cells: int) -> list[int]:

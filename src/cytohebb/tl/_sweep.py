@@ -6,12 +6,22 @@ import pandas as pd
 from anndata import AnnData
 
 from .._common import log
+from .._common.groups import tally_checksum
 from .._common.labels import read_labels
+from .._common.results import Target
 from ._fmeasure import fmeasure
 from ._trials import Trials
 
 
-def sweep(adata: AnnData, truth: str, method: str, grid: Mapping[str, Iterable[Any]], **fixed: Any) -> pd.DataFrame:
+def sweep(
+    adata: AnnData,
+    truth: str,
+    method: str,
+    grid: Mapping[str, Iterable[Any]],
+    *,
+    key_added: str = "sweep",
+    **fixed: Any,
+) -> pd.DataFrame:
     """Run a clusterer over one or two parameters, and score each run against known groups.
 
     Neighbours are searched once, at the largest k. The graph and the labels in ``adata`` stay as they are.
@@ -26,6 +36,8 @@ def sweep(adata: AnnData, truth: str, method: str, grid: Mapping[str, Iterable[A
         "rhlc", "phenograph", "dbscan", "kmeans", "agglomerative" or "spectral".
     grid
         One or two of the method's parameters, each with its values. Every combination is run.
+    key_added
+        Where in ``adata.uns`` the table is kept.
     **fixed
         Other options of the method, such as ``markers`` or ``use_rep``, for all runs.
 
@@ -34,7 +46,7 @@ def sweep(adata: AnnData, truth: str, method: str, grid: Mapping[str, Iterable[A
     pandas.DataFrame
         A row for each run: ``method``, the parameters of the grid, ``n_clusters_found``, ``n_unassigned``, the five
         scores of :func:`fmeasure`, and the ``baseline_unweighted_f``, ``baseline_weighted_f`` and
-        ``baseline_matched_f`` of all cells in one cluster. The latest table is also kept in ``uns["sweep"]``, for
+        ``baseline_matched_f`` of all cells in one cluster. It is also kept in ``uns[key_added]["table"]``, for
         :func:`cytohebb.pl.sweep`.
 
     Examples
@@ -45,6 +57,7 @@ def sweep(adata: AnnData, truth: str, method: str, grid: Mapping[str, Iterable[A
     >>> table["nmi"].round(2).tolist()
     [1.0, 0.0]
     """
+    target = Target(adata, key_added, "sweep", copy=False)
     axes = _check_grid(grid)
     gates, gate_names = read_labels(adata, truth)
     scored = AnnData(obs={truth: pd.Categorical.from_codes(gates, categories=pd.Index(gate_names))})
@@ -61,7 +74,8 @@ def sweep(adata: AnnData, truth: str, method: str, grid: Mapping[str, Iterable[A
         scores = scored.uns["fmeasure"]["summary"].rename(columns={"n_clusters": "n_clusters_found"})
         rows.append({"method": method} | varied | scores.to_dict("records")[0] | baseline)
     table = pd.DataFrame(rows)
-    adata.uns["sweep"] = table.copy()
+    params = {"truth": truth, "method": method} | trials.source
+    target.write(params, {}, table=table.copy(), checksum=tally_checksum(adata, truth))
     return table
 
 

@@ -2,10 +2,11 @@ from collections.abc import Sequence
 
 from anndata import AnnData
 
-from .._common.arguments import check_positive, check_seed
+from .._common.arguments import check_positive, check_seed, require_cells
 from .._common.compute import computing
 from .._common.docs import with_shared_text
-from .._common.labels import check_key_added
+from .._common.results import Target
+from .._common.stored import read_entry
 from .._common.transfer import MAX_REMOTENESS, Labeller
 
 
@@ -61,22 +62,15 @@ def transfer(
     >>> ch.tl.rhlc(reference)
     >>> ch.tl.transfer(query, reference, "rhlc")
     """
-    for name, given in (("query", query), ("reference", reference)):
-        if not isinstance(given, AnnData):
-            raise ValueError(f"{name} must be an AnnData, not {type(given).__name__}.")
-    if key_added is None and key in query.obs and "transferred_from" not in query.uns.get(key, {}).get("params", {}):
+    require_cells(query, "query")
+    require_cells(reference, "reference")
+    if key_added is None and key in query.obs and read_entry(query, key).get("tool") != "transfer":
         raise ValueError(f"The query has labels of its own in obs[{key!r}]. Name the new column with key_added=.")
-    key_added = key if key_added is None else key_added
-    check_key_added(key_added)
+    target = Target(query, key if key_added is None else key_added, "transfer", copy)
     if max_remoteness is not None:
         max_remoteness = check_positive("max_remoteness", max_remoteness)
     with computing(n_jobs) as workers:
         labeller = Labeller.of(reference, key, markers, layer, check_seed(random_state), workers)
         labels, confidence, params = labeller.labels(query, max_remoteness, workers)
-    query = query.to_memory(copy=True) if copy else query
-    query.obs[key_added], query.obs[f"{key_added}_confidence"] = labels, confidence
-    query.uns[key_added] = {"params": params}
-    query.uns.pop(f"{key_added}_colors", None)
-    if labeller.colors:
-        query.uns[f"{key_added}_colors"] = labeller.palette(labels.categories)
-    return query if copy else None
+    colors = labeller.palette(labels.categories) if labeller.colors else None
+    return target.write(params, {"labels": labels, "confidence": confidence, "colors": colors})

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from .._common.arguments import check_choice, check_seed, check_whole
 from .._common.compute import computing
-from .._common.matrix import choose_matrix
-from .._common.neighbors import DEFAULT_KEY, MAX_K, find_graph
+from .._common.neighbors import MAX_K, checksum, find_graph, inherited_matrix
+from .._common.results import GRAPH_KEY
 from ..core.graph import directed
 from ._dbscan import dbscan
 from ._partitions import agglomerative, check_size, kmeans, spectral
@@ -28,7 +28,8 @@ _SOURCE = ("markers", "layer", "use_rep", "neighbors_key")
 class Trials:
     """A clusterer, and a stand-in for ``adata`` that holds the chosen values and one search for neighbours.
 
-    ``grid`` holds the values of the options that will vary, and ``fixed`` the other options.
+    ``grid`` holds the values of the options that will vary, and ``fixed`` the other options. ``source`` says which
+    values were chosen.
     """
 
     def __init__(
@@ -41,7 +42,8 @@ class Trials:
         source = {name: fixed.get(name) for name in _SOURCE if name in accepted}
         self._fixed = {name: value for name, value in fixed.items() if name not in _SOURCE}
         if "k" not in accepted:
-            self._stand_in = _holding(choose_matrix(adata, **source).values)
+            values, self.source = inherited_matrix(adata, **source)
+            self._stand_in = _holding(values)
             return
 
         largest_k = max(check_whole("k", k, 1, MAX_K) for k in grid["k"]) if "k" in grid else fixed.get("k")
@@ -51,14 +53,16 @@ class Trials:
             _, indices, distances = graph.neighbors
             self._stand_in = _holding(graph.points)
             self._stand_in.obsp["distances"] = graph.to_sparse(directed(indices, distances), workers, keep_zeros=True)
-        self._fixed["k"] = indices.shape[1]
+        self._fixed["k"], self._checksum = indices.shape[1], checksum(np.ascontiguousarray(graph.points))
+        self.source = {name: value for name, value in graph.used.items() if name != "k"}
 
     def run(self, **varied: Any) -> pd.Categorical:
         """Return each cell's cluster."""
         options = self._fixed | varied
         if "k" in options:
             # A tool reads the nearest k from longer lists.
-            self._stand_in.uns[DEFAULT_KEY] = {"params": {"n_neighbors": options["k"] + 1, "use_rep": "values"}}
+            params = {"n_neighbors": options["k"] + 1, "use_rep": "values", "checksum": self._checksum}
+            self._stand_in.uns[GRAPH_KEY] = {"params": params}
         self._cluster(self._stand_in, use_rep="values", key_added="trial", **options)
         return pd.Categorical(self._stand_in.obs["trial"])
 

@@ -8,9 +8,9 @@ from .._common import log
 from .._common.arguments import check_choice, check_positive, check_seed, check_whole
 from .._common.compute import computing
 from .._common.docs import with_shared_text
-from .._common.labels import check_key_added
 from .._common.matrix import choose_matrix
-from .._common.neighbors import MAX_K
+from .._common.neighbors import MAX_K, inherited_matrix
+from .._common.results import Target
 from ..core.tsne import NEIGHBORS_PER_PERPLEXITY, Settings, embed, embed_subsample
 
 _MAX_PERPLEXITY = MAX_K // NEIGHBORS_PER_PERPLEXITY
@@ -34,7 +34,7 @@ def tsne(
 ) -> AnnData | None:
     """Map the cells into the plane by t-SNE (van der Maaten and Hinton 2008), for :func:`scanpy.pl.tsne` or `dbscan`.
 
-    Time and memory grow about linearly with cells x perplexity. A stored neighbour graph is neither used nor changed.
+    Time and memory grow about linearly with cells x perplexity. Of a stored graph, only the markers are used.
 
     Parameters
     ----------
@@ -48,7 +48,7 @@ def tsne(
         Start from the principal components, which keeps more of the global layout, or at random.
     subsample
         Embed only this many random cells, and place each other cell among its nearest embedded ones.
-    {matrix}
+    {inherited}
     key_added
         Store the map in ``obsm[key_added]`` and the parameters in ``uns[key_added]``.
     {run}
@@ -65,14 +65,15 @@ def tsne(
     >>> adata.obsm["X_tsne"].shape
     (900, 2)
     """
-    map_key, params_key = ("X_tsne", "tsne") if key_added is None else (key_added, key_added)
-    check_key_added(map_key)
+    target = Target(adata, "tsne" if key_added is None else key_added, "tsne", copy)
     check_choice("init", init, ("pca", "random"))
     perplexity = check_positive("perplexity", perplexity)
     settings = Settings(perplexity, check_whole("n_iter", n_iter, 3), init, check_seed(random_state))
     if not 1 <= perplexity <= _MAX_PERPLEXITY:
         raise ValueError(f"perplexity must be from 1 to {_MAX_PERPLEXITY}, not {perplexity:g}.")
-    matrix = choose_matrix(adata, markers, layer, use_rep)
+    matrix = inherited_matrix(adata, markers, layer, use_rep)
+    if use_rep is None and matrix.source.get("use_rep") in ("X_tsne", "X_umap", target.fields["map"][1]):
+        matrix = choose_matrix(adata)  # the graph was built on a map, and nobody wants a map of that
     size = adata.n_obs if subsample is None else min(check_whole("subsample", subsample, 1), adata.n_obs)
     if size <= NEIGHBORS_PER_PERPLEXITY * perplexity:
         raise ValueError(
@@ -86,7 +87,4 @@ def tsne(
         else:
             embedding = embed(matrix.values, settings, workers)
 
-    adata = adata.to_memory(copy=True) if copy else adata
-    adata.obsm[map_key] = embedding.astype(np.float32)
-    adata.uns[params_key] = {"params": settings._asdict() | {"subsample": size} | matrix.source}
-    return adata if copy else None
+    return target.write(settings._asdict() | {"subsample": size} | matrix.source, {"map": embedding.astype(np.float32)})
