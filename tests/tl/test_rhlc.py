@@ -182,3 +182,12 @@ def test_a_very_rare_population_is_found_however_far_it_lies(distance):
     values[:15, 0] += distance
     ch.tl.rhlc(adata := AnnData(values))
     assert list(np.flatnonzero(adata.obs["rhlc"] != "0")) == list(range(15))
+
+
+@pytest.mark.parametrize("n_rare", [12, 19, 25])
+def test_a_small_population_beside_dense_ones_is_found_in_every_draw(n_rare):
+    kinds = np.repeat([0, 1, 2], [380, 200, n_rare])
+    for seed in range(12):
+        counts = np.random.default_rng(seed).lognormal(np.log(2 + 298 * np.eye(3)[kinds]), 0.3)
+        ch.tl.rhlc(adata := AnnData(np.arcsinh(counts / 5)))
+        assert list(adata.obs["rhlc"].astype(int)) == list(kinds)

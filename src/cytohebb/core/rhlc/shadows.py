@@ -45,8 +45,10 @@ class Plane(NamedTuple):
     def ridge_dips(self, side: NDArray[np.bool_]) -> bool:
         """Tell whether the highest density on a cut is surely well below the highest on either side."""
         ridge = np.sqrt(self.density.max(axis=1))
-        cut = np.clip(np.searchsorted(np.cumsum(np.bincount(self.along)), len(side) - side.sum()), 1, _N_BINS - 2)
-        saddle, peak = ridge[cut - 1 : cut + 2].min(), min(ridge[:cut].max(), ridge[cut + 1 :].max())
+        # The cut runs from the last cell of one side to the first of the other, which may be a wide gap.
+        n_below = len(side) - side.sum()
+        low, high = np.searchsorted(np.cumsum(np.bincount(self.along)), [n_below, n_below + 1]).clip(1, _N_BINS - 2)
+        saddle, peak = ridge[low - 1 : high + 2].min(), min(ridge[: low + 1].max(), ridge[high:].max())
         return bool(saddle + MARGIN < RIDGE_DIP**0.5 * (peak - MARGIN))
 
 
