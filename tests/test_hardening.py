@@ -315,7 +315,8 @@ KNOWN = {
     "tl.separation": lambda found, _: (found["depth"] > 0.8).all(),
     "tl.sweep": lambda found, _: (found["matched_f"] > 0.95).all(),
     "get.frequencies": lambda found, a: np.allclose(
-        found.iloc[:, 1:], pd.crosstab(a.obs["sample"].array, a.obs["gate"].array, normalize="index")
+        found[list(a.obs["gate"].cat.categories)],
+        pd.crosstab(a.obs["sample"].array, a.obs["gate"].array, normalize="index"),
     ),
     "get.medians": lambda found, a: np.allclose(found, by_hand(a).median(), equal_nan=True),
     "get.differential_abundance": lambda found, _: found["p_value"].between(0, 1).all(),

@@ -192,6 +192,8 @@ SHARES = {
         .uns["population"]["clusters"][["n_cells", "gate_share"]]
         .to_numpy()
     ),
+    "fmeasure": lambda a: ch.tl.fmeasure(a, "gate", ["sample", "some", "none"], copy=True).uns["fmeasure"]["summary"],
+    "sweep": lambda a: ch.tl.sweep(a, "gate", "dbscan", {"eps": [4, 50]}).select_dtypes("number"),
     "order of labels": lambda a: np.unique(
         ch.tl.dbscan(a, eps=4, copy=True).obs.eval("dbscan == '0'")[a.obs["gate"] == "2"]
     ),
@@ -210,6 +212,7 @@ SHARES = {
 def test_a_sketch_shows_the_cells_that_it_stands_for(adata, name):
     adata.X = np.clip(adata.X, -1, 13)  # so that both have the same range
     weights = np.where(adata.obs["gate"] == "2", 6, 1) + np.arange(adata.n_obs) % 3
+    adata.obs["some"], adata.obs["none"] = np.arange(adata.n_obs) // 30 - 1, -1
     whole = adata[np.repeat(np.arange(adata.n_obs), weights)].copy()
     whole.obs_names_make_unique()
     adata.obs["sketch_weight"] = weights.astype("f4")

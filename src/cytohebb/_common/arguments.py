@@ -7,11 +7,12 @@ from typing import Any
 import pandas as pd
 from anndata import AnnData
 
+from .layers import require_anndata
+
 
 def require_cells(adata: AnnData, name: str = "adata") -> None:
     """Refuse anything but an AnnData with at least one cell."""
-    if not isinstance(adata, AnnData):
-        raise ValueError(f"{name} must be an AnnData, not {type(adata).__name__}. Wrap a matrix in anndata.AnnData(X).")
+    require_anndata(adata)
     if not adata.n_obs:
         raise ValueError(f"{name} has no cells. Check the files or the filter that produced it.")
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from .._common.groups import SKETCH_WEIGHT, cross_counts, group_sizes
 from .._common.labels import UNASSIGNED, read_labels
 from .._common.results import Target
 from ..core import scores
@@ -23,6 +24,7 @@ def fmeasure(
 
     Cells without a gate are not counted. A cell in no cluster lowers the recall of its gate and is together with no
     other cell. In either column, a label that is missing, empty, -1 or ``"unassigned"`` means no group.
+    For a sketch, counts and scores estimate those of the cells that it was drawn from.
 
     Time and memory grow with the number of cells plus gates times clusters.
 
@@ -75,8 +77,12 @@ def fmeasure(
     summaries, gate_tables = [], []
     for key in keys:
         groups, cluster_names = read_labels(adata, key)
-        overlap = scores.count_overlap(gates, groups)
-        counts = {"n_clusters": len(cluster_names), "n_unassigned": np.count_nonzero(groups < 0)}
+        if SKETCH_WEIGHT in adata.obs:
+            overlap = _overlap_of_sketch(cross_counts(adata, truth, key), gate_names, cluster_names)
+        else:
+            overlap = scores.count_overlap(gates, groups)
+        n_unassigned = group_sizes(adata, groups + 1)[0]
+        counts = {"n_clusters": len(cluster_names), "n_unassigned": n_unassigned}
         summaries.append(counts | scores.summarize(overlap)._asdict())
         per_gate = scores.score_gates(overlap)._asdict()
         per_gate["best_cluster"] = np.array([*cluster_names, UNASSIGNED], dtype=object)[per_gate["best_cluster"]]
@@ -92,3 +98,10 @@ def fmeasure(
         gates=pd.concat(gate_tables, ignore_index=True),
         baseline=scores.summarize(scores.in_one_cluster(overlap.gate_sizes))._asdict(),
     )
+
+
+def _overlap_of_sketch(counts: pd.DataFrame, gate_names: list[str], cluster_names: list[str]) -> scores.Overlap:
+    counts = counts.loc[gate_names].round().astype(np.int64)
+    # Where no cell is assigned, the scores still need one empty cluster.
+    shared = counts.reindex(columns=cluster_names or [""], fill_value=0)
+    return scores.Overlap(shared.to_numpy(), counts.sum(axis=1).to_numpy())

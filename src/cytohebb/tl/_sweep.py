@@ -6,7 +6,7 @@ import pandas as pd
 from anndata import AnnData
 
 from .._common import log
-from .._common.groups import tally_checksum
+from .._common.groups import SKETCH_WEIGHT, cell_weights, tally_checksum
 from .._common.labels import read_labels
 from .._common.results import Target
 from ._fmeasure import fmeasure
@@ -61,6 +61,8 @@ def sweep(
     axes = _check_grid(grid)
     gates, gate_names = read_labels(adata, truth)
     scored = AnnData(obs={truth: pd.Categorical.from_codes(gates, categories=pd.Index(gate_names))})
+    if SKETCH_WEIGHT in adata.obs:
+        scored.obs[SKETCH_WEIGHT] = cell_weights(adata)
     # Scoring the gates against themselves checks them before any search, and gives the baseline.
     fmeasure(scored, truth, truth)
     baseline = {f"baseline_{name}": f for name, f in scored.uns["fmeasure"]["baseline"].items() if name.endswith("_f")}
