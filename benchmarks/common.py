@@ -1,7 +1,10 @@
 """What the clustering benchmarks share."""
 
+import multiprocessing
+import re
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -23,10 +26,10 @@ def load(path: Path) -> tuple[NDArray[np.float32], NDArray[np.str_]]:
 
 def score(truth: Any, clusters: Any) -> dict[str, float]:
     """Return the three F-measures and the number of clusters. Cells labelled -1 are in no cluster."""
-    clusters = pd.Series(np.asarray(clusters)).astype(str).replace("-1", "unassigned")
-    adata = AnnData(obs={"truth": np.asarray(truth), "found": clusters.to_numpy()})
+    clusters = pd.Categorical(clusters).rename_categories(lambda name: "unassigned" if str(name) == "-1" else str(name))
+    adata = AnnData(obs={"truth": pd.Categorical(truth), "found": clusters})
     ch.tl.fmeasure(adata, "truth", "found")
-    return adata.uns["fmeasure"]["summary"].loc["found", SCORES].to_dict() | {"clusters": clusters.nunique()}
+    return adata.uns["fmeasure"]["summary"].loc["found", SCORES].to_dict() | {"clusters": len(clusters.unique())}
 
 
 def fastest(function: Callable[[], Any], repeats: int = 3) -> tuple[float, Any]:
@@ -37,6 +40,22 @@ def fastest(function: Callable[[], Any], repeats: int = 3) -> tuple[float, Any]:
         result = function()
         seconds.append(time.perf_counter() - start)
     return min(seconds), result
+
+
+def megabytes(field: str) -> float:
+    """Read a figure of this process's memory, on Linux: "VmRSS" for now, "VmHWM" for the peak."""
+    return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e6
+
+
+def forget_peak() -> None:
+    """Start measuring the peak from here."""
+    Path("/proc/self/clear_refs").write_text("5")
+
+
+def in_own_process(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call a function in a new process."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(function, *arguments).result()
 
 
 def show(title: str, table: pd.DataFrame | pd.Series) -> None:

@@ -11,12 +11,10 @@ import contextlib
 import importlib
 import io
 import multiprocessing
-import re
 import time
 import warnings
 from collections import defaultdict
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -24,7 +22,7 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from common import fastest, load, score, show
+from common import fastest, forget_peak, in_own_process, load, megabytes, score, show
 
 import cytohebb as ch
 from cytohebb.core.communities import modularity
@@ -109,11 +107,6 @@ STAGES = {
 REPEATS = {"rhlc": 3, "phenograph": 3, "flowsom": 3}
 
 
-def megabytes(field: str) -> float:
-    """Read a figure of this process's memory."""
-    return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
-
-
 def timed(function: Callable[..., Any], times: list[float]) -> Callable[..., Any]:
     """Wrap a function so that it notes how long each call takes."""
 
@@ -140,7 +133,7 @@ def measure(method: str, paths: list[Path], threads: int) -> list[dict[str, Any]
                     module, name = target.rsplit(".", 1)
                     original = getattr(importlib.import_module(module), name)
                     patches.enter_context(mock.patch(target, timed(original, stages[stage])))
-                Path("/proc/self/clear_refs").write_text("5")
+                forget_peak()
                 seconds, labels = fastest(lambda values=values: run(values, threads), REPEATS.get(method, 1))
             row = {"set": path.stem, "method": method, "seconds": seconds, "peak MB": round(megabytes("VmHWM"))}
             rows.append(
@@ -166,8 +159,7 @@ def main() -> None:
     options = parser.parse_args()
     rows = []
     for method in options.methods:
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            rows += process.submit(measure, method, options.sets, options.threads).result()
+        rows += in_own_process(measure, method, options.sets, options.threads)
 
     for path in options.sets:
         values, truth = load(path)

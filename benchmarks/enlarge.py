@@ -5,10 +5,13 @@ neighbours, and adds a little noise to the values that are not 0. Noise around t
 of near copies for each.
 """
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
+from common import load
 from numpy.typing import NDArray
 
 import cytohebb as ch
@@ -35,3 +38,13 @@ def enlarge(values: NDArray[np.float32], n_cells: int, seed: int = 0) -> tuple[N
         noise = _JITTER * (nearby(rows) - nearby(rows)) * rng.random(drawn.shape, np.float32)
         cells[start : start + _CHUNK] = floor + np.abs(drawn + noise * (drawn != 0) - floor)
     return cells, sources
+
+
+def large_input(name: str, n_cells: int) -> tuple[NDArray[np.float32], pd.Categorical]:
+    """Return transformed cells and their gates: an enlarged .npz file, or for "simulated" a simulated marrow."""
+    if name == "simulated":
+        ch.pp.arcsinh(adata := ch.datasets.marrow_simulated(n_cells), cofactor=5, keep_raw=False)
+        return adata.X, adata.obs["gate"].array
+    values, labels = load(Path(name))
+    cells, sources = enlarge(values, n_cells)
+    return cells, pd.Categorical(np.where(labels == "", None, labels))[sources]
