@@ -30,7 +30,7 @@ nb_execution_raise_on_error = True
 nb_execution_in_temp = True
 nb_execution_timeout = 600
 nb_merge_streams = True
-nb_output_stderr = "remove"  # progress bars and the notice of compilation
+nb_output_stderr = "remove"  # progress bars
 
 # The tutorials are scripts outside this folder, where Sphinx does not look.
 DOCS = Path(__file__).parent
