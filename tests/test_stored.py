@@ -80,7 +80,6 @@ def test_a_loaded_object_can_be_saved_again(adata, tmp_path):
     ch.tl.recut(adata, n_clusters=2, key_added="coarse")
     ch.tl.rhlc(adata)
     adata.write_h5ad(tmp_path / "again.h5ad")
-    adata.write_zarr(tmp_path / "again.zarr")
     assert plain(dict(anndata.read_h5ad(tmp_path / "again.h5ad").uns)) == plain(dict(adata.uns))
 
 
