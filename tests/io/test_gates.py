@@ -36,6 +36,9 @@ def test_workspace_before_and_after_preprocessing(flowkit, data_dir, tmp_path):
     counts = whole.obsm["gate_membership"].sum()
     for path, count in pd.read_csv(folder / "expected_counts.csv").to_numpy()[1:]:
         assert abs(counts[path.rpartition("/")[2]] - count) <= 13
+    # The authors' own labels from this workspace, which do not name its two smallest populations
+    theirs = pd.read_csv(folder / "gatingResult.csv", header=None)[0].replace("Unlabeled", "")
+    assert (theirs == pd.Series(labels(whole)).replace(["DN T cells", "DP T cells"], "")).mean() > 0.999
     assert (whole.obs["gate"] == "CD8 T cells").sum() == counts["CD8 T cells"]
 
     ch.pp.compensate(adata)
@@ -80,7 +83,16 @@ def test_label_channel(adata):
 
 @pytest.mark.parametrize(
     "text",
-    ["T\n\nB\nT\n", "gate\nT\nungated\nB\nT\n", "B,T\n0,1\n0,0\n1,0\n0,1\n", "event,gate\n3,T\n2,B\n1,\n0,T\n"],
+    [
+        "T\n\nB\nT\n",
+        "gate\nT\nungated\nB\nT\n",
+        "B,T\n0,1\n0,0\n1,0\n0,1\n",
+        "event,gate\n3,T\n2,B\n1,\n0,T\n",
+        "T\n\nB\nT\n\n",
+        "gate\nT\n\nB\nT\n\n\n",
+        "B,T\n0,1\n0,0\n\n1,0\n0,1\n,\n",
+        "My gates\n\nFile,Event,Gate\na.fcs,3.0,T\na.fcs,2,B\n\na.fcs,1,\na.fcs,0E+00,T\n",
+    ],
 )
 def test_a_table_follows_the_events_into_a_subset(adata, tmp_path, text):
     (tmp_path / "gates.csv").write_text(text)
@@ -95,3 +107,17 @@ def test_bad_tables_and_gate_names(adata):
     with pytest.raises(KeyError, match="no gate 'NK'"):
         ch.io.read_gates(adata, pd.Series(["T", "B", "T", "B"]), gates="NK")
     assert "gate" not in adata.obs
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("gate\nT\nB\nT\n", "3 rows"),
+        ("event,gate\n0,T\nabout 1,B\n", "Row 3 .* 'about 1'"),
+        ("B,T\n0,1\n0,x\n1,0\n0,1\n", r"\['T'\] hold"),
+    ],
+)
+def test_a_damaged_table_is_refused(adata, tmp_path, text, message):
+    (tmp_path / "gates.csv").write_text(text)
+    with pytest.raises(ValueError, match=message):
+        ch.io.read_gates(adata, tmp_path / "gates.csv")

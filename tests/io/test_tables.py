@@ -116,3 +116,11 @@ def test_options_settle_what_a_table_leaves_open(text_file):
     adata = ch.io.read_table(text_file("488;561\n1,234;2\n"), header=True, decimal=",")
     assert list(adata.var_names) == ["488", "561"]
     np.testing.assert_allclose(adata.X, [[1.234, 2]])
+
+
+@pytest.mark.parametrize("second", ["Ctrl", "ctrl."])
+def test_a_sheet_that_spells_a_condition_two_ways_is_refused(fcs_file, tmp_path, second):
+    paths = [fcs_file(name, [[1]], "A") for name in ("a.fcs", "b.fcs")]
+    (tmp_path / "sheet.csv").write_text(f"file,condition\na.fcs,ctrl\nb.fcs,{second}\n")
+    with pytest.raises(ValueError, match=f"'condition' .* both 'ctrl' and '{second}'"):
+        ch.io.read_fcs(paths, samples=tmp_path / "sheet.csv")

@@ -161,7 +161,11 @@ def test_values_agree_with_flowkit(data_dir):
     # Gating-ML's arcsinh with T = cofactor * sinh(M ln 10) is ours divided by M ln 10.
     for ours, theirs, factor in (
         (ch.pp.logicle(adata, w=1, copy=True), flowkit.transforms.LogicleTransform(262144, 1, 4.5, 0), 1),
-        (ch.pp.arcsinh(adata, copy=True), flowkit.transforms.AsinhTransform(5 * np.sinh(np.log(10)), 1, 0), np.log(10)),
+        (
+            ch.pp.arcsinh(adata, cofactor=5, copy=True),
+            flowkit.transforms.AsinhTransform(5 * np.sinh(np.log(10)), 1, 0),
+            np.log(10),
+        ),
     ):
         sample.apply_transform(theirs)
         np.testing.assert_allclose(ours.X[:, markers], factor * sample.get_events("xform")[:, markers], atol=1e-5)
@@ -183,3 +187,24 @@ def test_subsample_is_seeded_for_each_sample(adata):
     assert adata.n_obs == 300
     with pytest.raises(ValueError, match="fraction"):
         ch.pp.subsample(adata, n=0.5)
+
+
+@pytest.mark.parametrize("transform", [ch.pp.arcsinh, ch.pp.logicle])
+@pytest.mark.parametrize("spread", [30, 1_000])
+def test_default_scales_leave_the_negative_population_of_a_dye_one_peak(fcs_file, transform, spread):
+    values = np.random.default_rng(0).normal(0, spread, 6_000) + np.repeat([0, 50_000], [5_000, 1_000])
+    adata = ch.io.read_fcs(fcs_file("a.fcs", values[:, None], ["PE-A|CD4"]))
+    transform(adata)
+    negative, positive = np.split(adata.X[:, 0], [5_000])
+    counts = np.histogram(negative, 7, np.quantile(negative, [0.01, 0.99]))[0]
+    assert counts[3] > 0.8 * counts.max()
+    assert positive.min() > negative.max()
+
+
+def test_a_spillover_file_with_a_title_or_a_word(tmp_path):
+    adata = ad.AnnData(pd.DataFrame({"A": [100.0], "B": [25.0]}, index=["cell"]))
+    (tmp_path / "spill.csv").write_text("Matrix of Monday\n,A,B\nA,1,0.25\nB,0,1\n")
+    assert ch.pp.compensate(adata, matrix=tmp_path / "spill.csv", copy=True).X.tolist() == [[100, 0]]
+    (tmp_path / "spill.csv").write_text(",A,B\nA,1,n/a\nB,0,1\n")
+    with pytest.raises(ValueError, match="of A into B is 'n/a'"):
+        ch.pp.compensate(adata, matrix=tmp_path / "spill.csv")

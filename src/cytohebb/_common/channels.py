@@ -23,6 +23,8 @@ _DYE = (
     r"|(?:Alexa(?: ?Fluor)?|eFluor|Qdot|Dazzle|Fire|Vio) ?\d{3}|Pac(?:ific)? ?(?:Blue?|Orange)|AmCyan|Texas Red|KrO)"
 )
 _DYE_TAG = re.compile(rf"(?:[-_ (]+{_DYE}\)?)+(?:-[AH])?$|^(?:{_DYE}[-_ ]+)+(?=\w\w)", re.IGNORECASE)
+_FLOW_DETECTOR = re.compile(r"(?<!HLA)-[AHW]$|^FL ?\d")
+_READING = re.compile(r"(?P<detector>.*?)(?:-(?P<pulse>[AHW]))?(?: ?(?P<scale>LIN|LOG))?", re.DOTALL)
 
 # Patterns for a whole name, in lower case and with single spaces between its words.
 _BY_EITHER_NAME = {
@@ -78,7 +80,7 @@ def make_unique(names: Sequence[str]) -> list[str]:
 def select_channels(adata: AnnData, markers: str | Sequence[str] | None) -> NDArray[np.intp]:
     """Return the column numbers of the named channels, in the order given, or of the default markers."""
     if markers is None:
-        columns = np.flatnonzero(_default_markers(adata))
+        columns = np.flatnonzero(default_markers(adata))
         if not len(columns):
             raise ValueError(f"None of the channels {list(adata.var_names)} is a marker. Name some with markers=.")
         return columns
@@ -109,9 +111,9 @@ def find_channel(adata: AnnData, name: str) -> int:
         if len(found) == 1:
             return found[0]
         if found:
-            raise ValueError(
-                f"The name {name!r} fits several channels: {list(adata.var_names[found])}. Use one of these."
-            )
+            fitting = adata.var_names[found]
+            remedy = "Use one of these" if fitting.is_unique else "Run adata.var_names_make_unique() first"
+            raise ValueError(f"The name {name!r} fits several channels: {list(fitting)}. {remedy}.")
     close = [
         names[0]
         for names in spellings
@@ -138,6 +140,33 @@ def names_metal(name: str) -> bool:
     return bool(re.search(rf"(?<![A-Za-z0-9]){_METAL}", name))
 
 
+def channel_kinds(adata: AnnData) -> list[str]:
+    """Return what each channel measures, going by its names where no reader of ours has noted it."""
+    return [str(kind) for kind in adata.var["kind"]] if "kind" in adata.var else _kinds(*channel_names(adata))
+
+
+def is_from_cytometer(adata: AnnData) -> bool:
+    """Tell an object that a reader of FCS files made, ours or another, from a bare matrix."""
+    if "channel" in adata.var or {"file", "event"} <= set(adata.obs.columns):
+        return True
+    # anndata.concat can drop all but the names.
+    return any(_match(_BY_EITHER_NAME, str(name)) in ("scatter", "length") for name in adata.var_names)
+
+
+def is_mass_cytometry(adata: AnnData) -> bool:
+    """Tell whether the instrument is a CyTOF, there is an event length, or a third of the channels are metals."""
+    metals = sum(names_metal(channel) or names_metal(name) for channel, name in zip(*channel_names(adata), strict=True))
+    is_cytof = "cytof" in str(adata.uns.get("meta", {}).get("cyt", "")).lower()
+    return is_cytof or "length" in channel_kinds(adata) or 3 * metals >= adata.n_vars
+
+
+def is_fluorescence(adata: AnnData) -> bool:
+    """Tell whether the channels show a flow cytometer. A bare matrix of named antigens shows nothing."""
+    if not is_from_cytometer(adata) or is_mass_cytometry(adata):
+        return False
+    return "scatter" in channel_kinds(adata) or any(map(_FLOW_DETECTOR.search, channel_names(adata)[0]))
+
+
 def antigen_names(adata: AnnData) -> list[str]:
     """Return the channels' names without their metals and fluorochromes."""
     return [_antigen(str(name)) or str(name) for name in adata.var_names]
@@ -148,12 +177,12 @@ def list_some(names: Sequence[str]) -> str:
     return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
 
 
-def _default_markers(adata: AnnData) -> NDArray[np.bool_]:
+def default_markers(adata: AnnData) -> NDArray[np.bool_]:
+    """Tell for each channel whether transforms and distances use it by default."""
     if "is_marker" in adata.var:
         return adata.var["is_marker"].to_numpy(dtype=bool, na_value=True)
-    # Other FCS readers set no flag, and anndata.concat drops ours along with the rest of var.
-    if "channel" in adata.var or {"file", "event"} <= set(adata.obs.columns):
-        return np.array([kind == "marker" for kind in _kinds(*channel_names(adata))])
+    if is_from_cytometer(adata):
+        return np.array([kind == "marker" for kind in _kinds(*channel_names(adata))], dtype=bool)
     return np.ones(adata.n_vars, dtype=bool)
 
 
@@ -175,7 +204,33 @@ def _kinds(channels: Sequence[str], markers: Sequence[str]) -> list[str]:
             usual = (use for use, metal in _BY_BARE_METAL.items() if re.search(metal, marker or channel))
             kind = next((use for use in usual if named_panel or use == "dna"), "")
         kinds.append(kind or "marker")
+    for place in _second_readings({place: channels[place] for place, kind in enumerate(kinds) if kind == "marker"}):
+        kinds[place] = "same detector"
+    measured = [place for place, kind in enumerate(kinds) if kind == "marker"]
+    unnamed = [
+        place
+        for place in measured
+        if not stains[place] or (markers[place] in ("", channels[place]) and _FLOW_DETECTOR.search(channels[place]))
+    ]
+    # Beside named antibodies, a detector without one holds noise and spillover.
+    if 2 * len(unnamed) < len(measured):
+        for place in unnamed:
+            kinds[place] = "no antibody named"
     return kinds
+
+
+def _second_readings(detectors: dict[int, str]) -> list[int]:
+    """Return all but one of a detector's area, height and width, or of its log and linear values."""
+    readings = {place: match for place, name in detectors.items() if (match := _READING.fullmatch(name.upper()))}
+    pulses = Counter(reading["pulse"] for reading in readings.values())
+    # Digital instruments measure by area. Analogue ones measure by height, and add the area of one detector.
+    main = "H" if pulses["H"] > pulses["A"] else "A"
+    ranks: dict[str, dict[int, tuple[bool, ...]]] = {}
+    for place, reading in readings.items():
+        if reading["pulse"] or reading["scale"]:
+            rank = reading["pulse"] != main, reading["pulse"] == "W", reading["scale"] == "LIN"
+            ranks.setdefault(reading["detector"], {})[place] = rank
+    return [place for rank_of in ranks.values() for place, rank in rank_of.items() if rank > min(rank_of.values())]
 
 
 def _match(patterns: dict[str, str], name: str) -> str:

@@ -15,7 +15,8 @@ from anndata import AnnData
 from numpy.typing import NDArray
 from scipy import sparse
 
-from .channels import list_some
+from . import log
+from .channels import is_from_cytometer, list_some
 from .layers import layer_values
 from .stored import read_entry, write_entry
 
@@ -28,6 +29,10 @@ CHANGED_ELSEWHERE = "changed elsewhere"
 
 _N_PROBES = 1024
 _MIN_PROBES_PER_FILE = 32
+# Where pytometry sets X aside before it compensates
+_PYTOMETRY_RAW = "original"
+# No logarithmic scale reaches this.
+_TOP_OF_TRANSFORMED = 100
 
 
 def start_record(adata: AnnData) -> None:
@@ -54,6 +59,7 @@ def require_ready(adata: AnnData, columns: Sequence[int] | NDArray[np.integer], 
     columns = np.asarray(columns, dtype=np.intp)
     recorded = recorded_transforms(adata)[columns]
     if PROBES not in adata.layers and UNTRANSFORMED not in recorded:
+        _warn_if_large(adata, columns[recorded == ""], layer)
         return
     linear, changed = (flags[columns] for flags in inspect_values(adata, layer))
     # A channel can lack evidence because it is all zeros. It then goes with the others.
@@ -80,11 +86,18 @@ def inspect_values(adata: AnnData, layer: str | None = None) -> tuple[NDArray[np
     return linear | as_read, changed & ~(as_read & ~not_as_read)
 
 
+def raw_values(adata: AnnData) -> Any:
+    """Return the layer in which we or pytometry have set the values as read aside, or None."""
+    if RAW not in adata.layers and "meta" in adata.uns:
+        return adata.layers.get(_PYTOMETRY_RAW)
+    return adata.layers.get(RAW)
+
+
 def compare_with_raw(adata: AnnData, values: Any) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-    """Tell for each channel whether it equals ``layers["raw"]`` in some file, and whether it differs in some file."""
-    if RAW not in adata.layers:
+    """Tell for each channel whether it equals the raw values in some file, and whether it differs in some file."""
+    if (raw := raw_values(adata)) is None:
         return np.zeros(adata.n_vars, dtype=bool), np.zeros(adata.n_vars, dtype=bool)
-    return _compare(adata, values, adata.layers[RAW], _spread_rows(adata))
+    return _compare(adata, values, raw, _spread_rows(adata))
 
 
 def compensated(adata: AnnData) -> NDArray[np.bool_]:
@@ -115,8 +128,10 @@ def is_as_read(adata: AnnData) -> bool:
 
 def values_as_read(adata: AnnData) -> Any:
     """Return the values from before any preprocessing, which gates and FCS export work from."""
-    if RAW in adata.layers:
-        return adata.layers[RAW]
+    if (raw := raw_values(adata)) is not None:
+        return raw
+    if adata.X is None:
+        raise ValueError(f"adata.X is empty. Put the values as read there, or in adata.layers[{RAW!r}].")
     if not is_as_read(adata):
         raise ValueError(
             f"adata.X has changed since it was read, and adata.layers[{RAW!r}] does not hold the original values. "
@@ -169,6 +184,18 @@ def mark_graphs_stale(adata: AnnData) -> None:
             adata.uns[key] = {**entry, "params": {**entry.get("params", {}), "stale": True}}
 
 
+def _warn_if_large(adata: AnnData, columns: NDArray[np.intp], layer: str | None) -> None:
+    """Without a record, as after another package's reader, we cannot know. Size is a hint, and no ground to refuse."""
+    if not len(columns) or not is_from_cytometer(adata):
+        return
+    large = (dense_rows(layer_values(adata, layer), _spread_rows(adata))[:, columns] > _TOP_OF_TRANSFORMED).any(axis=0)
+    if large.any():
+        log.warning(
+            f"The values of {list_some(list(adata.var_names[columns[large]]))} pass {_TOP_OF_TRANSFORMED}, so they "
+            "look untransformed. Run ch.pp.arcsinh(adata) first or, if they are ready, ch.pp.mark_ready(adata)."
+        )
+
+
 def _evidence(adata: AnnData, values: Any) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
     """Go by the probes, and by ``var`` for the channels that do not equal theirs."""
     linear = changed = np.zeros(adata.n_vars, dtype=bool)
@@ -195,7 +222,11 @@ def _spread_rows(adata: AnnData) -> NDArray[np.intp]:
 
 def dense_rows(matrix: Any, rows: NDArray[np.intp]) -> NDArray[np.float32]:
     """Return a float32 copy of some rows of a dense or sparse matrix."""
-    block = matrix[rows]
+    if isinstance(matrix, np.ndarray) or sparse.issparse(matrix):
+        block = matrix[rows]
+    else:  # a backed matrix gives each row once, and only in order
+        distinct, places = np.unique(rows, return_inverse=True)
+        block = matrix[distinct][places]
     return np.asarray(block.toarray() if sparse.issparse(block) else block, dtype=np.float32)
 
 

@@ -1,4 +1,4 @@
-"""Looking up ``X`` or a layer."""
+"""Getting at an AnnData: its ``X`` or a layer to read, and the object to write to."""
 
 from typing import Any
 
@@ -10,3 +10,20 @@ def layer_values(adata: AnnData, layer: str | None) -> Any:
     if layer is not None and layer not in adata.layers:
         raise KeyError(f"{layer!r} is not a layer. Choose among {list(filter(None, adata.layers.keys()))}.")
     return adata.X if layer is None else adata.layers[layer]
+
+
+def require_anndata(adata: AnnData) -> None:
+    """Refuse anything else."""
+    if not isinstance(adata, AnnData):
+        raise ValueError(f"adata must be an AnnData, not {type(adata).__name__}. Wrap a matrix in anndata.AnnData(X).")
+
+
+def editable(adata: AnnData, copy: bool) -> AnnData:
+    """Return the object to write to. A view becomes an object of its own, so that its parent stays as it is."""
+    if copy:
+        return adata.to_memory(copy=True) if adata.isbacked else adata.copy()
+    if adata.isbacked:
+        raise ValueError("adata is backed by a file. Pass copy=True, or load it with adata.to_memory() first.")
+    if adata.is_view:
+        adata._init_as_actual(adata.copy())
+    return adata

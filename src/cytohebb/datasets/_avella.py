@@ -7,6 +7,7 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
+from .._common.arguments import check_seed
 from ._truth import draw_gates, with_gates
 
 _RUN_LENGTHS = (8, 10, 12, 14, 16)
@@ -38,7 +39,7 @@ def knots(n_cells: int = 900, *, noise: float = 0.0, random_state: int = 0) -> A
     >>> ch.datasets.knots().obs["gate"].value_counts().to_dict()
     {'curve A': 300, 'curve B': 300, 'curve C': 300}
     """
-    rng = np.random.default_rng(random_state)
+    rng = np.random.default_rng(check_seed(random_state))
     gates = draw_gates(n_cells, dict.fromkeys(["curve A", "curve B", "curve C"], 1), noise, rng)
     bounds = np.array([3, 3, 1, 1, 1])
     points = rng.uniform(-bounds, bounds, (n_cells, 5))
@@ -86,7 +87,7 @@ def bit_patterns(
     """
     if n_dims not in (5, 36):
         raise ValueError(f"n_dims={n_dims!r} must be 5 (three labels) or 36 (five labels).")
-    rng = np.random.default_rng(random_state)
+    rng = np.random.default_rng(check_seed(random_state))
     if n_dims == 5:
         patterns = [f"{number:03b}.." for number in rng.choice(8, 3, replace=False)]
     else:

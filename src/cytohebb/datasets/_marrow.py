@@ -7,6 +7,7 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
+from .._common.arguments import check_seed
 from ._truth import draw_gates
 
 _CHANNELS = {
@@ -98,7 +99,7 @@ def marrow_simulated(n_cells: int = 30_000, *, noise: float = 0.02, random_state
     >>> adata.obs["gate"].value_counts().tail(2).to_dict()
     {'HSC': 20, 'Basophil': 10}
     """
-    rng = np.random.default_rng(random_state)
+    rng = np.random.default_rng(check_seed(random_state))
     gates = draw_gates(n_cells, {name: population.percent for name, population in _POPULATIONS.items()}, noise, rng)
     counts = np.empty((n_cells, len(_CHANNELS)), dtype=np.float32)
     maturation = np.empty(n_cells, dtype=np.float32)

@@ -9,6 +9,7 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
+from .._common.arguments import check_seed
 from ._truth import draw_gates, with_gates
 
 # Turns points that are uniform in the unit square, given as two coordinates, into points x + iy of a region
@@ -107,7 +108,7 @@ def _scatter(
     n_cells: int, layout: Mapping[str, _Shape], background: Region, noise: float, random_state: int
 ) -> tuple[pd.Categorical, NDArray[np.complex128]]:
     """Draw each point's gate, and its place in that gate's region."""
-    rng = np.random.default_rng(random_state)
+    rng = np.random.default_rng(check_seed(random_state))
     gates = draw_gates(n_cells, {name: shape.share for name, shape in layout.items()}, noise, rng)
     plane = np.empty(n_cells, dtype=np.complex128)
     for code, region in enumerate([background, *(shape.region for shape in layout.values())], start=-1):

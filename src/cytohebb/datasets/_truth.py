@@ -1,6 +1,7 @@
 """The true labels of a simulated data set."""
 
 from collections.abc import Mapping
+from numbers import Real
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ def draw_gates(n_cells: int, shares: Mapping[str, float], noise: float, rng: np.
     """
     if not isinstance(n_cells, int | np.integer) or n_cells < 1:
         raise ValueError(f"n_cells={n_cells!r} must be a whole number of at least 1.")
-    if not 0 <= noise < 1:
+    if not (isinstance(noise, Real) and 0 <= noise < 1):
         raise ValueError(f"noise={noise!r} is a fraction of the cells. It must be at least 0 and below 1.")
     weights = np.array(list(shares.values()))
     fractions = np.concatenate([[noise], (1 - noise) * weights / weights.sum()])

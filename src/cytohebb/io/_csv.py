@@ -26,7 +26,14 @@ def write_csv(table: pd.DataFrame, path: PathLike, *, overwrite: bool = False) -
 
     Examples
     --------
-    >>> ch.io.write_csv(ch.get.frequencies(adata, "rhlc"), "frequencies.csv")  # doctest: +SKIP
+    >>> from pathlib import Path
+    >>> from tempfile import TemporaryDirectory
+    >>> import cytohebb as ch
+    >>> table = ch.get.medians(ch.datasets.rings(1_000), "gate")
+    >>> with TemporaryDirectory() as folder:
+    ...     ch.io.write_csv(table, Path(folder, "medians.csv"))
+    ...     Path(folder, "medians.csv").read_text(encoding="utf-8-sig").splitlines()[0]
+    '"gate","x","y"'
     """
     path = Path(path).expanduser()
     if path.exists() and not overwrite:

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
 from .._common.channels import channel_names, make_unique
 from .._common.history import dense_rows
+from .._common.records import file_records, storable_keys
 from ._keywords import parameter_values
 from ._scaling import Scaling, find_scalings
 from ._spillover import SPILLOVER_KEYWORDS, format_spillover
@@ -44,7 +46,7 @@ def restore_events(adata: AnnData, as_read: Any, rows: NDArray[np.intp], record:
     values = dense_rows(as_read, rows)
     channels = [Channel(*names, {}) for names in zip(*channel_names(adata), strict=True)]
     if record is None:
-        return Export(values, channels, {})
+        return Export(values, channels, _foreign_keywords(adata, channels))
     source = record["keywords"]
     detectors = parameter_values(source, "n")
     scalings = find_scalings(source, record["file"])
@@ -71,6 +73,16 @@ def restore_events(adata: AnnData, as_read: Any, rows: NDArray[np.intp], record:
         keywords["spillover"] = format_spillover(spill, names)
     order = np.argsort([len(detectors) if number is None else number for number in numbers], kind="stable")
     return Export(values[:, order], [channels[column] for column in order], keywords)
+
+
+def _foreign_keywords(adata: AnnData, channels: list[Channel]) -> dict[str, str]:
+    """Carry over the one spillover matrix of an object from readfcs, which names it by ``var_names``."""
+    spill = adata.uns.get("meta", {}).get("spill")
+    if not isinstance(spill, pd.DataFrame) or file_records(adata):
+        return {}
+    detector_of = dict(zip(storable_keys(adata.var_names), (channel.detector for channel in channels), strict=True))
+    names = [detector_of.get(name, name) for name in storable_keys(map(str, spill.columns))]
+    return {"spillover": format_spillover(spill, names)}
 
 
 def write_export(stream: BinaryIO, export: Export) -> None:

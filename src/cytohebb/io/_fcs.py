@@ -84,7 +84,13 @@ def read_fcs(
 
     Examples
     --------
-    >>> adata = ch.io.read_fcs("study/", samples="samples.csv", rename={"CD-3": "CD3"})  # doctest: +SKIP
+    >>> from tempfile import TemporaryDirectory
+    >>> import cytohebb as ch
+    >>> with TemporaryDirectory() as folder:
+    ...     files = ch.io.write_fcs(ch.datasets.marrow_simulated(500), folder, obs=[])
+    ...     adata = ch.io.read_fcs(folder, rename={"CD3": "CD3e"})
+    >>> adata.shape, adata.var_names[-1]
+    ((500, 13), 'CD3e')
     """
     data_sets, files = list_samples(path, samples, dataset)
     return read_planned(plan_reading(data_sets, files, scale=scale, channels=channels, rename=rename or {}))
@@ -119,7 +125,12 @@ def read_fcs_info(path: PathLike | Iterable[PathLike], *, dataset: int | None = 
 
     Examples
     --------
-    >>> [(info.n_events, info.keywords["cyt"]) for info in ch.io.read_fcs_info("study/")]  # doctest: +SKIP
+    >>> from tempfile import TemporaryDirectory
+    >>> import cytohebb as ch
+    >>> with TemporaryDirectory() as folder:
+    ...     files = ch.io.write_fcs(ch.datasets.marrow_simulated(500), folder, obs=[])
+    ...     [(info.n_events, len(info.channels)) for info in ch.io.read_fcs_info(folder)]
+    [(500, 13)]
     """
     data_sets = [open_data_set(file, dataset) for file in find_files(path)]
     return [

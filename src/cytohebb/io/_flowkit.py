@@ -51,7 +51,10 @@ def apply_gating(adata: AnnData, path: Path, template: str | None) -> dict[GateP
     rows_of = rows_by(adata, "file")
     names = dict.fromkeys(rows_of, "events")
     if is_workspace:
-        names = _match_samples(list(rows_of), records, root, parsed, template)
+        # An object from readfcs has the keywords of its one file in uns["meta"].
+        foreign = {} if records or len(rows_of) > 1 else adata.uns.get("meta", {})
+        keywords_of = {file: records[file]["keywords"] if file in records else foreign for file in rows_of}
+        names = _match_samples(keywords_of, root, parsed, template)
     membership: dict[GatePath, NDArray[np.bool_]] = {}
     for file, rows in log.progress(rows_of.items(), "Gating", unit="file"):
         strategy = parsed[names[file]]["gating_strategy"] if is_workspace else parsed
@@ -81,8 +84,7 @@ def _in_memory(export: Export) -> BytesIO:
 
 
 def _match_samples(
-    files: list[str],
-    records: dict[str, dict[str, Any]],
+    keywords_of: dict[str, dict[str, Any]],
     root: ElementTree.Element,
     samples: dict[str, dict[str, Any]],
     template: str | None,
@@ -93,8 +95,7 @@ def _match_samples(
     # FlowKit keeps only the last of the samples that share a name.
     uses = Counter(node.get("name") for node in root.iter("SampleNode"))
     matched = {}
-    for file in files:
-        keywords = records.get(file, {}).get("keywords", {})
+    for file, keywords in keywords_of.items():
         tests: list[tuple[str, Callable[[str], str]]] = [
             (base_name(file), lambda name: base_name(unquote(samples[name]["sample_uri"] or ""))),
             (base_name(file), str),

@@ -1,5 +1,6 @@
 """Gates that come as a value for each event: in a channel, or in a table."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,11 +13,13 @@ from numpy.typing import NDArray
 from .._common import history
 from .._common.channels import find_channel
 from .._common.records import file_records, rows_by
-from ._delimited import MISSING, read_cells
+from ._delimited import HEAD_LINES, MISSING, read_cells
 from ._flowkit import GatePath
 from ._keywords import naming
 
 _UNGATED = {*(text.casefold() for text in MISSING), "ungated", "unlabeled", "unlabelled", "unassigned"}
+_KEYS = ["file", "event"]
+_LABEL_HEADING = re.compile(r"(gate|label|population|cell.?type)s?", re.IGNORECASE)
 _FLAGS = {"1": True, "true": True, "0": False, "false": False}
 
 
@@ -25,7 +28,7 @@ def gates_from_channel(
 ) -> dict[GatePath, NDArray[np.bool_]]:
     """Return the cells with each number of a label channel. NaN and negative numbers mean no gate."""
     column = find_channel(adata, channel)
-    untouched = history.RAW not in adata.layers and not history.inspect_values(adata)[1][column]
+    untouched = history.raw_values(adata) is None and not history.inspect_values(adata)[1][column]
     values: Any = adata.X if untouched else history.values_as_read(adata)
     numbers = history.dense_rows(values[:, [column]], np.arange(adata.n_obs)).ravel()
     if (numbers[numbers >= 0] % 1 != 0).any():
@@ -42,7 +45,7 @@ def gates_from_table(
             table = _with_header(read_cells(source), adata)
     else:
         table = pd.DataFrame(source)
-    table = _align(table, adata).drop(columns=["file", "event"], errors="ignore")
+    table = _align(table, adata).drop(columns=_KEYS, errors="ignore")
     if table.columns.has_duplicates:
         raise ValueError(f"The table of gates has a column twice: {list(table.columns)}. Rename one.")
     if table.shape[1] == 1 and (names is not None or not _is_flag(table.iloc[:, 0])):
@@ -50,14 +53,15 @@ def gates_from_table(
     if table.empty or not all(_is_flag(column) for _, column in table.items()):
         raise ValueError(
             "A table of gates has one column of labels, or one column of 0 and 1 for each gate, "
-            f"and may have the columns 'file' and 'event'. This one has {list(table.columns)}."
+            f"and may have the columns 'file' and 'event'. This one has {list(table.columns)}, of which "
+            f"{[name for name, column in table.items() if not _is_flag(column)]} hold more than 0 and 1."
         )
     return {(str(name),): _flags(column).to_numpy(dtype=bool) for name, column in table.items()}
 
 
 def _as_label(value: object) -> str:
     """Spell 3, 3.0 and "3.0" alike."""
-    text = str(value).strip()
+    text = " ".join(str(value).split())
     return text.removesuffix(".0") if text.removesuffix(".0").isdecimal() else text
 
 
@@ -95,21 +99,55 @@ def _events_as_read(adata: AnnData) -> dict[str, int]:
 
 
 def _with_header(cells: pd.DataFrame, adata: AnnData) -> pd.DataFrame:
-    """Take the first row as the header, unless the table is one column with exactly one row for each event."""
-    if cells.empty or (cells.shape[1] == 1 and len(cells) in (adata.n_obs, sum(_events_as_read(adata).values()))):
+    """Find the header, which only a single column can do without."""
+    if cells.empty:
         return cells
-    table = cells.iloc[1:].set_axis(list(cells.iloc[0]), axis="columns")
+    if cells.shape[1] == 1:
+        return _one_column(cells, {adata.n_obs, sum(_events_as_read(adata).values())} - {0})
+    headings = cells.head(HEAD_LINES).map(str.casefold)
+    # Titles can stand above a header that names the events.
+    header = int((headings == "event").any(axis=1).to_numpy().argmax())
+    names = [name.casefold() if name.casefold() in _KEYS else name for name in cells.iloc[header]]
+    table = cells.iloc[header + 1 :].set_axis(names, axis="columns")
+    table = table[(table != "").any(axis=1)]
     return table.drop(columns="", errors="ignore")  # the row numbers of R and pandas
+
+
+def _one_column(cells: pd.DataFrame, sizes: set[int]) -> pd.DataFrame:
+    """Drop the heading, if there is one. An empty line is a cell in no gate, unless all cells have had their line."""
+
+    def trimmed(rows: pd.DataFrame) -> pd.DataFrame:
+        fitting = [size for size in sizes if size <= len(rows) and (rows.iloc[size:, 0] == "").all()]
+        return rows.iloc[: max(fitting, default=len(rows))]
+
+    first, *others = cells.iloc[:, 0]
+    is_label = len(cells) in sizes or (first in ("", *others) and len(trimmed(cells)) in sizes)
+    if is_label and not _LABEL_HEADING.fullmatch(first):
+        return trimmed(cells)
+    return trimmed(cells.iloc[1:]).set_axis([first or "gate"], axis="columns")
+
+
+def _event_numbers(column: pd.Series) -> NDArray[np.int64]:
+    numbers = pd.to_numeric(column.astype(object), errors="coerce").to_numpy(np.float64)
+    if (bad := ~np.isfinite(numbers) | (np.floor(numbers) != numbers)).any():
+        raise ValueError(
+            f"Row {column.index[bad][0]} of the table of gates has the event {column[bad].iloc[0]!r}. "
+            "Events are whole numbers, counting from 0."
+        )
+    return numbers.astype(np.int64)
 
 
 def _align(table: pd.DataFrame, adata: AnnData) -> pd.DataFrame:
     """Return the table's row for each cell."""
     if "event" in table:
-        keys = ["file", "event"] if "file" in table else ["event"]
+        keys = _KEYS if "file" in table else ["event"]
         if missing := [key for key in keys if key not in adata.obs]:
             raise KeyError(f"The table of gates is matched by {keys}, but adata.obs has no {missing}.")
         if "file" not in table and len(rows_by(adata, "file")) > 1:
             raise ValueError("adata has several files, so the table of gates needs a 'file' column beside 'event'.")
+        if table.columns[table.columns.isin(keys)].has_duplicates:
+            raise ValueError(f"The table of gates has a column twice: {list(table.columns)}. Rename one.")
+        table = table.assign(event=_event_numbers(table["event"]))
         types = {key: np.int64 if key == "event" else str for key in keys}
         listed, cells = (
             pd.MultiIndex.from_frame(pd.DataFrame({key: frame[key] for key in keys}).astype(types))
@@ -120,7 +158,8 @@ def _align(table: pd.DataFrame, adata: AnnData) -> pd.DataFrame:
         rows = listed.get_indexer(cells)
         if (rows < 0).any():
             raise ValueError(
-                f"The table of gates has no row for {(rows < 0).sum()} cells, such as {cells[rows < 0][0]}. "
+                f"The table of gates has no row for {(rows < 0).sum()} cells, such as the event "
+                f"{' of '.join(map(str, cells[rows < 0][0][::-1]))}. "
                 "List every event, counting from 0, with an empty label where it is in no gate."
             )
         return table.iloc[rows]
@@ -138,6 +177,6 @@ def _align(table: pd.DataFrame, adata: AnnData) -> pd.DataFrame:
         raise ValueError(
             f"The table of gates has {len(table)} rows, but there are {adata.n_obs} cells"
             + (f" from files of {sum(sizes.values())} events" if sizes else "")
-            + ". Give one row for each, or add the columns 'file' and 'event'."
+            + ". Give one row for each, with nothing above the header, or add the columns 'file' and 'event'."
         )
     return table

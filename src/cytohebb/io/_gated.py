@@ -50,8 +50,15 @@ def read_gated_fcs(
 
     Examples
     --------
-    >>> adata = ch.io.read_gated_fcs("marrow/")  # doctest: +SKIP
-    >>> adata.obs["gate"].value_counts()  # doctest: +SKIP
+    >>> from tempfile import TemporaryDirectory
+    >>> import cytohebb as ch
+    >>> rings = ch.datasets.rings(1_000, noise=0)
+    >>> rings.obs["sample"] = rings.obs["gate"]  # a file for each gate
+    >>> with TemporaryDirectory() as folder:
+    ...     files = ch.io.write_fcs(rings, folder, obs=[])
+    ...     adata = ch.io.read_gated_fcs(folder)
+    >>> adata.obs["gate"].value_counts().to_dict()
+    {'outer ring': 647, 'inner ring': 353}
     """
     data_sets = [open_data_set(file, dataset) for file in find_files(folder)]
     paths = [data_set.path for data_set in data_sets]

@@ -12,8 +12,9 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from .._common import log
-from .._common.channels import find_channel
+from .._common.channels import default_markers, find_channel
 from .._common.labels import check_key_added
+from .._common.layers import editable, require_anndata
 from .._common.records import storable_frame
 from .._common.stored import write_entry
 from ._flowkit import GatePath, apply_gating
@@ -47,8 +48,8 @@ def read_gates(
         A FlowJo 10 workspace, a Gating-ML 2.0 file, the name of a label channel, or a table with a row for each event.
         The table is a file, a DataFrame or a Series, with a column of labels or a column of 0 and 1 for each gate.
     gates
-        The gates to label cells with, by name or by the end of their path, as in "T cells/CD4+". The default is all.
-        A cell gets the deepest of them that it is in, and of equally deep ones the first.
+        The gates to label cells with, by name or by the end of their path, as in "T cells/CD4+". The default is those
+        with no gate below them. A cell gets the deepest of them that it is in, and of equally deep ones the first.
     names
         The name for each number in a label channel or column. 0 means no gate unless it is named.
     template
@@ -65,10 +66,18 @@ def read_gates(
 
     Examples
     --------
-    >>> ch.io.read_gates(adata, "gating.wsp", gates=["B cells", "CD4 T cells", "CD8 T cells"])  # doctest: +SKIP
-    >>> ch.io.read_gates(other, "label", names={1: "B cells", 2: "T cells"})  # doctest: +SKIP
+    >>> import cytohebb as ch
+    >>> adata = ch.datasets.rings(1_000)
+    >>> table = adata.to_df().eval("x > 0").map({True: "right", False: "ungated"})
+    >>> ch.io.read_gates(adata, table, key_added="side")
+    >>> list(adata.obs["side"].cat.categories)
+    ['right']
+    >>> ch.io.read_gates(flow, "gating.wsp", gates=["B cells", "CD4 T cells"])  # doctest: +SKIP
     """
+    require_anndata(adata)
     check_key_added(key_added)
+    if not adata.n_obs:
+        raise ValueError("adata has no cells. Check the files or the filter that produced it.")
     label_channel = None
     if isinstance(source, pd.DataFrame | pd.Series):
         membership = gates_from_table(adata, source, names)
@@ -84,20 +93,21 @@ def read_gates(
     if not membership:
         raise ValueError(f"Found no gates in {source if isinstance(source, str | os.PathLike) else 'the table'}.")
     name_of = _short_names(list(membership))
-    chosen = list(membership) if gates is None else _pick(gates, name_of)
+    chosen = _terminal(list(membership)) if gates is None else _pick(gates, name_of)
     labels = _deepest({gate: membership[gate] for gate in chosen}, name_of)
 
-    adata = adata.copy() if copy else adata
+    adata = editable(adata, copy)
     table = pd.DataFrame({name_of[gate]: inside for gate, inside in membership.items()}, index=adata.obs_names)
     adata.obsm[f"{key_added}_membership"] = storable_frame(table)
     adata.obs[key_added] = labels
     write_entry(adata, key_added, {"gates": [name_of[gate] for gate in chosen]})
     adata.uns.pop(f"{key_added}_colors", None)
     # Whatever the channel is called, the answer must not enter the distances that are scored against it.
-    if label_channel is not None and {"kind", "is_marker"} <= set(adata.var.columns):
+    if label_channel is not None:
         others = np.arange(adata.n_vars) != label_channel
-        adata.var["kind"] = np.where(others, adata.var["kind"], "label").tolist()
-        adata.var["is_marker"] &= others
+        adata.var["is_marker"] = default_markers(adata) & others
+        if "kind" in adata.var:
+            adata.var["kind"] = np.where(others, adata.var["kind"], "label").tolist()
     return adata if copy else None
 
 
@@ -106,6 +116,12 @@ def _short_names(gates: list[GatePath]) -> dict[GatePath, str]:
     uses = Counter(gate[start:] for gate in gates for start in range(len(gate)))
     starts = {gate: max((n for n in range(len(gate)) if uses[gate[n:]] == 1), default=0) for gate in gates}
     return {gate: "/".join(gate[start:]) for gate, start in starts.items()}
+
+
+def _terminal(gates: list[GatePath]) -> list[GatePath]:
+    """Leave out the gates that others divide. What those leave over, as of "Singlets", is no population."""
+    parents = {gate[:depth] for gate in gates for depth in range(len(gate))}
+    return [gate for gate in gates if gate not in parents]
 
 
 def _pick(wanted: str | Sequence[str], name_of: dict[GatePath, str]) -> list[GatePath]:

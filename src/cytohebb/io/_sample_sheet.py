@@ -46,6 +46,7 @@ def join_sample_sheet(files: pd.DataFrame, sheet: pd.DataFrame | PathLike, *, by
     if taken := [name for name in joined.columns if name != "sample" and name in (*files.columns, "event")]:
         raise ValueError(f"The column {taken[0]!r} of {title} would replace obs[{taken[0]!r}]. Rename it.")
     if not isinstance(sheet, pd.DataFrame):
+        _refuse_two_spellings(joined.drop(columns="sample", errors="ignore"), title)
         joined = joined.apply(lambda column: column.mask(column == "") if column.name == "sample" else _typed(column))
     if "sample" in joined:
         joined["sample"] = joined["sample"].astype(object).where(joined["sample"].notna(), files["sample"]).map(str)
@@ -114,6 +115,19 @@ def _match_rows(listed: pd.Series, names: Sequence[str], title: str, every_row: 
     if unused:
         log.warning(f"Not read, though listed in {title}: {list(spare)}.")
     return row_of
+
+
+def _refuse_two_spellings(table: pd.DataFrame, title: str) -> None:
+    """Refuse "Ctrl" beside "ctrl", which would silently split a condition or unpair a donor."""
+    for heading, column in table.items():
+        spelling_of: dict[str, str] = {}
+        for value in column[~column.isin(MISSING)].unique():
+            plain = " ".join(unicodedata.normalize("NFKC", value).casefold().split()).rstrip(".")
+            if (other := spelling_of.setdefault(plain, value)) != value:
+                raise ValueError(
+                    f"The column {heading!r} of {title} has both {other!r} and {value!r}. "
+                    "Spell them alike if they are the same, and more differently if they are not."
+                )
 
 
 def _typed(column: pd.Series) -> pd.Series:

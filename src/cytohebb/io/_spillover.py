@@ -35,13 +35,21 @@ def read_spillover_table(path: Path) -> pd.DataFrame:
     """Read a matrix with detectors in its header and, as FlowJo and R write it, perhaps in its first column too."""
     with naming(path):
         rows = [[cell for cell in row if cell] for row in read_cells(path).to_numpy().tolist()]
-        header, *body = [row for row in rows if row] or [[]]
+        # A title, or Excel's "sep=;", fills one cell, and no matrix is so small.
+        header, *body = [row for row in rows if len(row) > 1] or [[]]
         n = len(body)
         if not n or len(header) not in (n, n + 1) or {len(row) for row in body} not in ({n}, {n + 1}):
-            raise ValueError("a spillover matrix has a header of detectors and one full row for each of them.")
+            raise ValueError("a spillover matrix is a header of detectors and one full row for each, and no more.")
         names = [name.lstrip("# ").partition("::")[0].strip() for name in header[-n:]]
         index = names if len(body[0]) == n else [row[0].partition("::")[0].strip() for row in body]
-        return pd.DataFrame([[float(cell.replace(",", ".")) for cell in row[-n:]] for row in body], index, names)
+        cells = pd.Series([cell for row in body for cell in row[-n:]])
+        values = pd.to_numeric(cells.str.replace(",", "."), errors="coerce").to_numpy(np.float64)
+        if (bad := np.flatnonzero(~np.isfinite(values))).size:
+            row, column = divmod(int(bad[0]), n)
+            raise ValueError(
+                f"the spillover of {index[row]} into {names[column]} is {cells[bad[0]]!r}. Make it a number."
+            )
+        return pd.DataFrame(values.reshape(n, n), index, names)
 
 
 def format_spillover(matrix: pd.DataFrame, detectors: list[str]) -> str:

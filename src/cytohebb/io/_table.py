@@ -38,7 +38,16 @@ def read_table(path: PathLike, *, header: bool | None = None, decimal: Literal["
 
     Examples
     --------
-    >>> adata = ch.io.read_table("export_Tube_001_Live.csv")  # doctest: +SKIP
+    >>> from pathlib import Path
+    >>> from tempfile import TemporaryDirectory
+    >>> import cytohebb as ch
+    >>> import pandas as pd
+    >>> with TemporaryDirectory() as folder:
+    ...     path = Path(folder, "export.csv")
+    ...     pd.DataFrame({"FSC-A": [51200, 48900], "PE-A :: CD4": [830.5, 12.25]}).to_csv(path)
+    ...     adata = ch.io.read_table(path)
+    >>> adata.var["kind"].to_dict()
+    {'FSC-A': 'scatter', 'CD4': 'marker'}
     """
     if decimal not in (None, ".", ","):
         raise ValueError(f"decimal must be '.' or ',', not {decimal!r}.")

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from .._common import history, log
 from .._common.labels import UNASSIGNED
+from .._common.layers import require_anndata
 from .._common.records import file_records, rows_by
 from .._common.stored import FORMAT_VERSION
 from ._csv import as_text
@@ -60,8 +61,15 @@ def write_fcs(
 
     Examples
     --------
-    >>> ch.io.write_fcs(adata, "labelled/", obs=["rhlc", "phenograph"], obsm="X_umap")  # doctest: +SKIP
+    >>> from tempfile import TemporaryDirectory
+    >>> import cytohebb as ch
+    >>> adata = ch.datasets.shapes(500)
+    >>> with TemporaryDirectory() as folder:
+    ...     files = ch.io.write_fcs(adata, folder, obs="gate", obsm="X_plane")
+    ...     list(ch.io.read_fcs(files).var_names)
+    ['x', 'y', 'gate', 'plane1', 'plane2']
     """
+    require_anndata(adata)
     if not adata.n_obs:
         raise ValueError("adata has no cells to write.")
     folder = Path(folder).expanduser()

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from .._common import history
 from .._common.channels import list_some
+from .._common.layers import require_anndata
 
 # Steps work on this many cells at a time, so that their temporary arrays stay small.
 BLOCK_ROWS = 8192
@@ -33,22 +34,16 @@ def refuse_if_transformed(adata: AnnData, columns: NDArray[np.intp], consequence
     )
 
 
-def editable(adata: AnnData, copy: bool) -> AnnData:
-    """Return the object to write to. A view becomes an object of its own, so that its parent stays as it is."""
-    if adata.isbacked:
-        raise ValueError("adata is backed by a file. Load it with adata.to_memory() first.")
+def require_values(adata: AnnData) -> None:
+    """Refuse what has no values to preprocess."""
+    require_anndata(adata)
     if adata.X is None:
         raise ValueError("adata.X is empty. Put the values to preprocess there.")
-    if copy:
-        return adata.copy()
-    if adata.is_view:
-        adata._init_as_actual(adata.copy())
-    return adata
 
 
 def writable_values(adata: AnnData, keep_raw: bool) -> NDArray[np.float32]:
     """Make ``X`` a dense float32 array that can be changed in place, after setting the values as read aside."""
-    if history.RAW in adata.layers:
+    if history.raw_values(adata) is not None:
         if history.is_restored(adata):
             history.restart_record(adata)
     elif keep_raw and history.is_as_read(adata):

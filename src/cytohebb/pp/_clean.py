@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from .._common import log
 from .._common.labels import check_key_added
+from .._common.layers import editable
 from .._common.records import rows_by, storable_keys
 from .._common.stored import read_entry, write_entry
-from ._change import editable
+from ._change import require_values
 from ._cuts import REASONS, find_cuts
 
 # Fewer events say too little about where the cells lie
@@ -55,9 +56,17 @@ def clean(
 
     Examples
     --------
-    >>> ch.pp.clean(adata)  # doctest: +SKIP
-    >>> cells = adata[adata.obs["clean"]].copy()  # doctest: +SKIP
+    >>> import cytohebb as ch
+    >>> import numpy as np
+    >>> from anndata import AnnData
+    >>> dna = np.random.default_rng(0).normal(1_000, 50, (500, 1))
+    >>> dna[:20] *= 2  # simulated doublets
+    >>> events = AnnData(dna, var={"channel": ["Ir191Di"], "marker": ["DNA1"]})
+    >>> ch.pp.clean(events)
+    >>> events[events.obs["clean"]].n_obs, set(events.obs["clean_reason"].dropna())
+    (480, {'doublet'})
     """
+    require_values(adata)
     check_key_added(key_added)
     if by not in (None, "sample") and by not in adata.obs:
         raise KeyError(f"{by!r} is not a column of adata.obs. Choose among {list(adata.obs.columns)}.")

@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 
 from .._common import history, log
 from .._common.channels import find_channel
+from .._common.layers import editable
 from .._common.records import file_records, rows_by, storable_keys
 from ..io._scaling import Scaling, find_scalings
 from ..io._spillover import read_spillover_table
-from ._change import BLOCK_ROWS, editable, finish, refuse_if_transformed, writable_values
+from ._change import BLOCK_ROWS, finish, refuse_if_transformed, require_values, writable_values
 
 
 def compensate(
@@ -38,9 +39,18 @@ def compensate(
 
     Examples
     --------
-    >>> ch.pp.compensate(adata)  # doctest: +SKIP
-    >>> ch.pp.compensate(other, matrix="spillover.csv")  # doctest: +SKIP
+    >>> import cytohebb as ch
+    >>> import pandas as pd
+    >>> from anndata import AnnData
+    >>> adata = AnnData(pd.DataFrame({"FITC-A": [1000.0], "PE-A": [250.0]}, index=["cell"]))
+    >>> spillover = pd.DataFrame([[1, 0.25], [0, 1]], adata.var_names, adata.var_names)
+    >>> ch.pp.compensate(adata, matrix=spillover)
+    >>> adata.X.tolist()
+    [[1000.0, 0.0]]
     """
+    require_values(adata)
+    if not adata.n_obs:
+        raise ValueError("adata has no cells. Check the files or the filter that produced it.")
     plans = [(rows, *_unmixing(adata, spill, source)) for source, rows, spill in _matrices(adata, matrix)]
     touched = np.isin(np.arange(adata.n_vars), [column for _, columns, _ in plans for column in columns])
     if not force:

@@ -11,12 +11,11 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from .._common import history
-from .._common.channels import channel_names, describe_channels
+from .._common.channels import channel_kinds, channel_names, is_mass_cytometry
 from .._common.groups import channel_values
 from .._common.scales import find_scale
 from ..core import cleaning
 from ..core.cleaning import Values
-from ..get import technology
 from ._compensate import _matrices, _unmixing
 
 REASONS = ("bead", "debris", "doublet", "dead")
@@ -36,8 +35,8 @@ class Cut(NamedTuple):
 
 def find_cuts(adata: AnnData, samples: list[NDArray[np.intp]]) -> list[Cut]:
     """List the cuts in the order that they are made."""
-    kinds = np.asarray(adata.var.get("kind", describe_channels(*channel_names(adata))["kind"]))
-    is_mass = technology(adata) == "mass"
+    kinds = np.array(channel_kinds(adata))
+    is_mass = is_mass_cytometry(adata)
     cuts = list(_mass_cuts(adata, kinds) if is_mass else _flow_cuts(adata, kinds, samples))
     stains = np.flatnonzero(kinds == "viability").tolist()
     # A channel that is named as the stain goes before a platinum channel that may be empty.
@@ -106,7 +105,7 @@ def _width_and_height(parts: dict[str, Values]) -> tuple[Values, Values]:
 
 def _linear(adata: AnnData, column: int) -> Values:
     """Return a channel in its original units."""
-    values = channel_values(adata, column, None)
+    values = channel_values(adata, column, None).astype(np.float32, copy=False)
     if scale := find_scale(adata, column):
         return scale.inverse(values)
     if history.inspect_values(adata)[1][column]:

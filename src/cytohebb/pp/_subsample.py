@@ -12,10 +12,11 @@ from .._common.arguments import check_seed
 from .._common.compute import computing
 from .._common.docs import with_shared_text
 from .._common.groups import SKETCH_WEIGHT, cell_weights
+from .._common.layers import editable
 from .._common.matrix import choose_matrix
 from .._common.records import rows_by
 from ..core.sketch import draw, find_strata
-from ._change import editable, finish
+from ._change import finish, require_values
 
 
 def subsample(
@@ -48,8 +49,12 @@ def subsample(
 
     Examples
     --------
-    >>> small = ch.pp.subsample(adata, n=10_000, copy=True)  # doctest: +SKIP
+    >>> import cytohebb as ch
+    >>> adata = ch.datasets.marrow_simulated(1_000)
+    >>> ch.pp.subsample(adata, n=100, copy=True).shape
+    (100, 13)
     """
+    require_values(adata)
     keep = np.zeros(adata.n_obs, dtype=bool)
     for rows, size, rng in _quotas(adata, n, fraction, by, random_state):
         keep[rng.choice(rows, size, replace=False)] = True
@@ -97,11 +102,12 @@ def sketch(
     Examples
     --------
     >>> import cytohebb as ch
-    >>> adata = ch.datasets.shapes()
-    >>> small = ch.pp.sketch(adata, fraction=0.3, copy=True)
-    >>> ch.tl.rhlc(small)
-    >>> ch.tl.transfer(adata, small, "rhlc")
+    >>> adata = ch.datasets.shapes(2_000)
+    >>> small = ch.pp.sketch(adata, n=500, copy=True)
+    >>> small.n_obs, round(small.obs["sketch_weight"].sum())
+    (500, 2000)
     """
+    require_values(adata)
     matrix = choose_matrix(adata, markers, layer, use_rep)
     quotas, weights = _quotas(adata, n, fraction, by, random_state), np.ones(adata.n_obs, np.float32)
     if any(size < len(rows) for rows, size, _ in quotas):

@@ -10,14 +10,19 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from .._common import history, log
+from .._common.arguments import check_positive
 from .._common.channels import select_channels
-from ._change import BLOCK_ROWS, editable, finish, refuse_if_transformed, writable_values
+from .._common.layers import editable
+from ._change import BLOCK_ROWS, finish, refuse_if_transformed, require_values, writable_values
+from ._linear_range import default_cofactors, default_logicle_widths
+
+PerChannel = float | Mapping[str, float] | Sequence[float]
 
 
 def arcsinh(
     adata: AnnData,
     *,
-    cofactor: float | Mapping[str, float] | Sequence[float] = 5,
+    cofactor: float | Mapping[str, float] | Sequence[float] | None = None,
     markers: str | Sequence[str] | None = None,
     keep_raw: bool = True,
     force: bool = False,
@@ -30,8 +35,9 @@ def arcsinh(
     adata
         Events by channels.
     cofactor
-        Where the scale turns from linear to logarithmic: 5 is usual for mass cytometry, and 150 or more for flow.
-        Give one number, a list with one for each of ``markers``, or a mapping from channel names to numbers.
+        Where the scale turns from linear to logarithmic: one number, a list with one for each of ``markers``, or a
+        mapping from channel names to numbers. The default is 5, and for flow cytometry one for each channel that
+        keeps its negative population in one piece. ``var["transform"]`` shows them.
     markers
         The channels to transform. The default is those that ``cofactor`` names, or else all marker channels.
     keep_raw
@@ -43,10 +49,18 @@ def arcsinh(
 
     Examples
     --------
-    >>> ch.pp.arcsinh(adata, cofactor=5)  # doctest: +SKIP
-    >>> ch.pp.arcsinh(flow, cofactor={"CD3": 150, "CD4": 500})  # doctest: +SKIP
+    >>> import cytohebb as ch
+    >>> adata = ch.datasets.marrow_simulated(500)
+    >>> ch.pp.arcsinh(adata, cofactor=5)
+    >>> adata.var.loc["CD3", "transform"]
+    'arcsinh(cofactor=5)'
     """
-    columns, cofactors = _cofactors(adata, cofactor, markers)
+    require_values(adata)
+    if cofactor is None:
+        cofactor = default_cofactors(adata, select_channels(adata, markers))
+    columns, cofactors = _per_channel(adata, "cofactor", cofactor, markers)
+    if not (cofactors > 0).all():
+        raise ValueError(f"Each cofactor must be a positive number, not {cofactor!r}.")
     divisors = cofactors.astype(np.float32)
     descriptions = [f"arcsinh(cofactor={value:g})" for value in cofactors]
     return _transform(adata, columns, lambda block: np.arcsinh(block / divisors), descriptions, keep_raw, force, copy)
@@ -57,7 +71,7 @@ def logicle(
     *,
     t: float = 262144,
     m: float = 4.5,
-    w: float = 0.5,
+    w: float | Mapping[str, float] | Sequence[float] | None = None,
     a: float = 0,
     markers: str | Sequence[str] | None = None,
     keep_raw: bool = True,
@@ -75,34 +89,41 @@ def logicle(
     m
         The decades that the scale spans.
     w
-        The decades of the nearly linear region around zero.
+        The decades of the nearly linear region around zero, for all channels or for each, as a cofactor is given.
+        The default is 0.5, or as much more as each channel's negative values need. ``var["transform"]`` shows it.
     a
         Further decades of negative values.
     markers
-        The channels to transform. The default is all marker channels.
+        The channels to transform. The default is those that ``w`` names, or else all marker channels.
     keep_raw, force, copy
         As in :func:`~cytohebb.pp.arcsinh`.
 
     Examples
     --------
-    >>> ch.pp.compensate(adata)  # doctest: +SKIP
-    >>> ch.pp.logicle(adata, t=262144, w=1)  # doctest: +SKIP
+    >>> import cytohebb as ch
+    >>> adata = ch.datasets.marrow_simulated(500)
+    >>> ch.pp.logicle(adata, t=10_000, w={"CD3": 1, "CD4": 0.5})
+    >>> adata.var.loc["CD3", "transform"]
+    'logicle(t=10000, m=4.5, w=1, a=0)'
     """
     from flowutils import transforms
 
-    if not (0 < t < math.inf and 0 < m < math.inf and 0 <= w <= m / 2 and -w <= a <= m - 2 * w):
-        raise ValueError(
-            f"logicle needs t > 0, m > 0, 0 <= w <= m/2 and -w <= a <= m - 2w, not {t=}, {m=}, {w=}, {a=}."
-        )
+    require_values(adata)
+    t, m = check_positive("t", t), check_positive("m", m)
+    if w is None:
+        w = default_logicle_widths(adata, select_channels(adata, markers), t, m, a)
+    columns, widths = _per_channel(adata, "w", w, markers)
+    if not all(0 <= width <= m / 2 and -width <= a <= m - 2 * width for width in widths):
+        raise ValueError(f"logicle needs 0 <= w <= m/2 and -w <= a <= m - 2w, not {m=}, {w=}, {a=}.")
 
     def apply(block: NDArray[np.float32]) -> NDArray[np.floating]:
-        # flowutils would turn NaN and infinity into ordinary numbers.
-        finite = np.isfinite(block)
-        block[finite] = transforms.logicle(block[finite].astype(np.float64), None, t=t, m=m, w=w, a=a)
+        for values, width in zip(block.T, widths, strict=True):
+            # flowutils would turn NaN and infinity into ordinary numbers.
+            finite = np.isfinite(values)
+            values[finite] = transforms.logicle(values[finite].astype(np.float64), None, t=t, m=m, w=width, a=a)
         return block
 
-    columns = select_channels(adata, markers)
-    descriptions = [f"logicle(t={t:g}, m={m:g}, w={w:g}, a={a:g})"] * len(columns)
+    descriptions = [f"logicle(t={t:g}, m={m:g}, w={width:g}, a={a:g})" for width in widths]
     return _transform(adata, columns, apply, descriptions, keep_raw, force, copy)
 
 
@@ -118,32 +139,39 @@ def mark_ready(adata: AnnData, *, copy: bool = False) -> AnnData | None:
 
     Examples
     --------
-    >>> adata = ch.io.read_fcs("already_transformed.fcs")  # doctest: +SKIP
-    >>> ch.pp.mark_ready(adata)  # doctest: +SKIP
+    >>> from tempfile import TemporaryDirectory
+    >>> import cytohebb as ch
+    >>> with TemporaryDirectory() as folder:
+    ...     adata = ch.io.read_fcs(ch.io.write_fcs(ch.datasets.rings(500), folder, obs=[]))
+    >>> ch.pp.mark_ready(adata)
+    >>> adata.var.loc["x", "transform"]
+    'ready as read'
     """
+    require_values(adata)
     adata = editable(adata, copy)
     history.declare_ready(adata)
     history.record_step(adata, "mark_ready")
     return adata if copy else None
 
 
-def _cofactors(
-    adata: AnnData, cofactor: float | Mapping[str, float] | Sequence[float], markers: str | Sequence[str] | None
+def _per_channel(
+    adata: AnnData, name: str, given: PerChannel, markers: str | Sequence[str] | None
 ) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
-    if isinstance(cofactor, Mapping | pd.Series):
-        named = dict(cofactor)
+    """Return the channels to transform, and each one's value of the argument ``name``."""
+    if isinstance(given, Mapping | pd.Series):
+        named = dict(given)
         by_column = dict(zip(select_channels(adata, list(named)), named.values(), strict=True))
         columns = select_channels(adata, list(named) if markers is None else markers)
         if lacking := [adata.var_names[column] for column in columns if column not in by_column]:
-            raise ValueError(f"cofactor has no value for {lacking}. Add them, or leave them out of markers.")
+            raise ValueError(f"{name} has no value for {lacking}. Add them, or leave them out of markers.")
         values = [by_column[column] for column in columns]
     else:
         columns = select_channels(adata, markers)
-        values = np.ravel(cofactor).tolist() * (len(columns) if np.ndim(cofactor) == 0 else 1)
+        values = np.ravel(given).tolist() * (len(columns) if np.ndim(given) == 0 else 1)
         if len(values) != len(columns):
-            raise ValueError(f"cofactor has {len(values)} values for the channels {list(adata.var_names[columns])}.")
-    if not all(isinstance(value, Real) and 0 < float(value) < math.inf for value in values):
-        raise ValueError(f"Each cofactor must be a positive number, not {cofactor!r}.")
+            raise ValueError(f"{name} has {len(values)} values for the channels {list(adata.var_names[columns])}.")
+    if not all(isinstance(value, Real) and math.isfinite(value) for value in values):
+        raise ValueError(f"Each {name} must be a finite number, not {given!r}.")
     return columns, np.array(values, dtype=np.float64)
 
 
