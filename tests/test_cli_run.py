@@ -77,7 +77,7 @@ def test_a_study_from_files_to_report_and_again():
     assert counts.columns.tolist() == ["Condition", "donor", "batch", "0", "1", "2"]
     assert counts[["0", "1", "2"]].T.to_numpy().tolist() == [[150] * 6, [30, 31, 32, 123, 124, 125], [40] + [0] * 5]
     np.testing.assert_allclose(pd.read_csv("out/frequencies.csv")["1"][1], 31 / 181)
-    medians = pd.read_csv("out/medians.csv", index_col="rhlc")
+    medians = pd.read_csv("out/medians.csv", index_col="cluster")
     assert medians.loc[2, f"'=CD14{MARKUP}"] == pytest.approx(np.arcsinh(300 / 5), abs=0.15)
     assert pd.read_csv("out/differential_abundance.csv", index_col="cluster").loc[1, "ci_low"] > 0
 

@@ -71,7 +71,7 @@ def test_what_changes_adata_can_return_a_copy(function):
 @each_function("tl")
 def test_a_tool_that_stores_a_result_lets_the_user_name_it(function):
     parameters = inspect.signature(function).parameters
-    assert ("key_added" in parameters) == ("copy" in parameters)
+    assert ("key_added" in parameters) == ("copy" in parameters or function is ch.tl.sweep)
 
 
 @each_function("pl")

@@ -85,7 +85,7 @@ def test_a_loaded_object_can_be_saved_again(adata, tmp_path):
 
 def test_the_study_has_the_result_of_every_tool(fresh):
     tools = {entry.get("tool") for entry in fresh.uns.values() if isinstance(entry, dict)}
-    assert tools - {None} == {"neighbors", *ch.tl.__all__} - {"recut"}  # which writes what rhlc does
+    assert tools - {None} == {"gate", "clean", "neighbors", *ch.tl.__all__} - {"recut"}  # which writes what rhlc does
 
 
 @pytest.mark.parametrize("source", ["h5ad", KEPT[-1]])

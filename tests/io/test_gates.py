@@ -38,7 +38,9 @@ def test_workspace_before_and_after_preprocessing(flowkit, data_dir, tmp_path):
         assert abs(counts[path.rpartition("/")[2]] - count) <= 13
     # The authors' own labels from this workspace, which do not name its two smallest populations
     theirs = pd.read_csv(folder / "gatingResult.csv", header=None)[0].replace("Unlabeled", "")
-    assert (theirs == pd.Series(labels(whole)).replace(["DN T cells", "DP T cells"], "")).mean() > 0.999
+    terminal = ch.io.read_gates(adata, folder / "gating.wsp", terminal_only=True, copy=True)
+    assert whole.obs["gate"].notna().sum() == whole.obsm["gate_membership"].any(axis=1).sum()
+    assert (theirs == pd.Series(labels(terminal)).replace(["DN T cells", "DP T cells"], "")).mean() > 0.999
     assert (whole.obs["gate"] == "CD8 T cells").sum() == counts["CD8 T cells"]
 
     ch.pp.compensate(adata)
@@ -68,7 +70,7 @@ def adata(fcs_file):
 
 def test_without_flowkit_the_error_names_the_extra(adata, monkeypatch):
     monkeypatch.setitem(sys.modules, "flowkit", None)
-    with pytest.raises(ImportError, match="'gates' extra"):
+    with pytest.raises(ImportError, match=r"cytohebb\[gates\]"):
         ch.io.read_gates(adata, "gating.wsp")
 
 
@@ -121,3 +123,10 @@ def test_a_damaged_table_is_refused(adata, tmp_path, text, message):
     (tmp_path / "gates.csv").write_text(text)
     with pytest.raises(ValueError, match=message):
         ch.io.read_gates(adata, tmp_path / "gates.csv")
+
+
+def test_gates_and_cleaning_replace_no_other_column(adata):
+    with pytest.raises(ValueError, match="'sample' is taken"):
+        ch.io.read_gates(adata, pd.Series(["T", "B", "T", "B"]), key_added="sample")
+    with pytest.raises(ValueError, match="'event' is taken"):
+        ch.pp.clean(adata, key_added="event")

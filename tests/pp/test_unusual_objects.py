@@ -147,8 +147,8 @@ def test_the_form_of_an_object_does_not_change_the_result(plain, name, form, tmp
     np.testing.assert_equal(state(adata), before)
     if name == "write_fcs":
         return
-    if adata.isbacked:
-        with pytest.raises(ValueError, match="backed by a file"):
+    if adata.isbacked and (adata.is_view or not name.startswith(("clean", "gates"))):  # which leave X alone
+        with pytest.raises(ValueError, match=r"(backed by|view of) a file"):
             function(adata, None, False)
         np.testing.assert_equal(state(adata), before)
         return
@@ -182,7 +182,7 @@ def missing_sample(adata):
 
 # Each with the functions that refuse it, and their reason
 CONTENTS = {
-    "no cells": (lambda adata: adata[:0].copy(), "compensate|sketch|gates|write_fcs", "no cells"),
+    "no cells": (lambda adata: adata[:0].copy(), "clean|compensate|sketch|gates|write_fcs", "no cells"),
     "one cell": (lambda adata: adata[:1].copy(), None, None),
     "identical events": (lambda adata: adata[[0] * 400].copy(), None, None),
     "constant channels": (edited(constant_channels), None, None),

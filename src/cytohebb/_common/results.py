@@ -28,6 +28,13 @@ _CLUSTERERS = {
 _FIELDS = _CLUSTERERS | {
     "annotate": _LABELS,
     "silhouette": _LABELS,
+    "gate": _LABELS | {"membership": ("obsm", "{}_membership")},
+    "clean": {
+        "flags": ("obs", "{}"),
+        "reasons": ("obs", "{}_reason"),
+        "colors": ("uns", "{}_reason_colors"),
+        "measures": ("obsm", "{}_measures"),
+    },
     "neighbors": _WEIGHTS | {"distances": ("obsp", "{}_distances")},
     "tsne": {"map": ("obsm", "{}")},
 }

@@ -11,7 +11,6 @@ from anndata import AnnData
 
 import cytohebb as ch
 
-_MASS_COFACTOR = 5.0
 _SURVEYED_EVENTS = 100_000
 # No marker of an instrument's own file stays below this, and no arcsinh or logicle value passes it
 _TRANSFORMED_TOP = 15
@@ -58,15 +57,6 @@ def choose_markers(adata: AnnData, recipe: Recipe, names: list[str] | None) -> t
         return chosen, f"{len(chosen)} as asked: {', '.join(chosen)}"
     var: Any = adata.var
     reasons = var["kind"].astype(object).where(~var["is_marker"])
-    detectors = var["channel"].astype(str)
-    reasons[reasons.isna() & _is_second_reading(detectors[reasons.isna()]).reindex(var.index, fill_value=False)] = (
-        "same detector"
-    )
-    named = ~var["marker"].isin(["", *detectors]) & ~var["marker"].str.fullmatch(
-        r"\d{2,3}[A-Z][a-z]?|[A-Z][a-z]?\d{3}Di"
-    )
-    if named[reasons.isna()].mean() > 0.5:
-        reasons[reasons.isna() & ~named] = "no antibody named"
     values = np.asarray(adata.X)
     reasons[reasons.isna() & (values.min(axis=0) == values.max(axis=0))] = "constant"
     left_out = "; ".join(
@@ -83,47 +73,26 @@ def _flag_markers(adata: AnnData, flags: list[bool]) -> None:
     adata.var["is_marker"] = flags
 
 
-def _is_second_reading(detectors: pd.Series) -> pd.Series:
-    """Flag all but one of a detector's area, height and width, or of its log and linear values."""
-    parts = detectors.str.extract(r"(?i)^(?P<detector>.+?)(?:-(?P<pulse>[AHW]))?(?: ?(?P<scale>Lin|Log))?$")
-    pulse = parts["pulse"].str.upper()
-    # Digital instruments measure by area. Analogue ones measure by height, and add the area of one detector.
-    main = "H" if (pulse == "H").sum() > (pulse == "A").sum() else "A"
-    rank = 2 * (pulse != main) + 2 * (pulse == "W") + (parts["scale"].str.upper() == "LIN")
-    return rank > rank.groupby(parts["detector"]).transform("min")
-
-
 def transform(adata: AnnData, recipe: Recipe, cofactor: float | None, wanted: bool) -> str:
     """Apply arcsinh to all markers, with cofactors that suit the technology."""
     if not wanted:
         recipe.take(adata, ch.pp.mark_ready)
         return "none, as asked"
     if cofactor is None:
-        step = max(adata.n_obs // _SURVEYED_EVENTS, 1)
-        survey = pd.DataFrame(np.asarray(adata.X)[::step], columns=adata.var_names).loc[:, adata.var["is_marker"]]
-        survey = survey.where(np.isfinite(survey))
-        if survey.max().max() < _TRANSFORMED_TOP:
+        survey = np.asarray(adata.X)[:: max(adata.n_obs // _SURVEYED_EVENTS, 1), adata.var["is_marker"].to_numpy()]
+        if survey.max(initial=0, where=np.isfinite(survey)) < _TRANSFORMED_TOP:
             raise ValueError(
                 f"No marker passes {_TRANSFORMED_TOP}, so the files may be transformed already. If they are, pass "
                 "--no-transform. If not, give --cofactor."
             )
-        if ch.get.technology(adata) == "flow":
-            cofactors = _flow_cofactors(survey)
-            recipe.take(adata, ch.pp.arcsinh, cofactor=cofactors)
-            return "arcsinh, with the cofactors " + ", ".join(f"{name} {value:g}" for name, value in cofactors.items())
-        cofactor = _MASS_COFACTOR
-    recipe.take(adata, ch.pp.arcsinh, cofactor=cofactor)
-    return f"arcsinh(x / {cofactor:g})"
-
-
-def _flow_cofactors(survey: pd.DataFrame) -> dict[str, float]:
-    """Make each channel linear across its negative population, which a smaller cofactor would split into two peaks."""
-    # Instruments range from 10^3 to 10^7, so the least cofactor goes by the brightest marker.
-    least = survey.quantile(0.999).max() / 1000
-    below_zero = survey.where(survey < 0)
-    # About two standard deviations of a population that is centred on 0
-    widths = (-3 * below_zero.median()).where(below_zero.count() > 0.01 * len(survey), 0)
-    return {str(name): float(f"{max(width, least):.2g}") for name, width in widths.items()}
+    ch.pp.arcsinh(adata, cofactor=cofactor)
+    # Each file of a cohort gets the cofactors that were chosen here, and not its own.
+    var: Any = adata.var
+    cofactors = var["transform"].str.extract(r"cofactor=(.+)\)", expand=False).dropna().astype(float).to_dict()
+    recipe.append(partial(ch.pp.arcsinh, cofactor=cofactor or cofactors))
+    if len(shared := set(cofactors.values())) == 1:
+        return f"arcsinh(x / {shared.pop():g})"
+    return "arcsinh, with the cofactors " + ", ".join(f"{name} {value:g}" for name, value in cofactors.items())
 
 
 def describe_cleaning(cells: AnnData, flagged: pd.Series, n_events: int) -> str:

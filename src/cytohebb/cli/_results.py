@@ -58,8 +58,8 @@ def _write_tables(cells: AnnData, counted: AnnData, key: str, abundance: pd.Data
         "clusters": cells.uns["population"]["clusters"],
         "counts": ch.get.frequencies(counted, key, counts=True),
         "frequencies": ch.get.frequencies(counted, key),
-        "medians": ch.get.medians(cells, key),
-        f"medians_by_{by}": ch.get.medians(counted, key, by=by),
+        "medians": ch.get.medians(cells, key).rename_axis("cluster"),
+        f"medians_by_{by}": ch.get.medians(counted, key, by=by).rename_axis(["cluster", by]),
         "differential_abundance": abundance,
     }
     for name, table in tables.items():

@@ -130,7 +130,8 @@ def _preprocess(events: AnnData, settings: Settings, choices: Choices) -> tuple[
     recipe = _prepare.Recipe()
     if (gates := settings.gates) is not None:  # first, since it keeps a label channel from counting as a marker
         # Workers have working folders of their own.
-        recipe.take(events, ch.io.read_gates, source=Path(gates).absolute() if Path(gates).is_file() else gates)
+        source = Path(gates).absolute() if Path(gates).is_file() else gates
+        recipe.take(events, ch.io.read_gates, source=source, terminal_only=True)
         choices["Gates"] = f"{events.obs['gate'].nunique()} from {Path(gates).name}"
     markers, choices["Markers"] = _prepare.choose_markers(events, recipe, settings.markers)
     choices["Compensation"] = _prepare.compensate(events, recipe, settings.spillover, settings.compensate)

@@ -7,7 +7,8 @@ import anndata
 import pandas as pd
 from anndata import AnnData
 
-from ..io._metadata import file_records, write_file_records
+from .._common.records import file_records
+from ..io._metadata import write_file_records
 from ..io._obs import build_obs
 
 

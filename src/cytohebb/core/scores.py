@@ -36,15 +36,17 @@ class Summary(NamedTuple):
     ari: float
 
 
-def count_overlap(gates: NDArray[np.int64], clusters: NDArray[np.int64]) -> Overlap:
-    """Count the cells of each gate in each cluster. Every gate number up to the highest must occur."""
-    gated = gates >= 0
-    gate_sizes = np.bincount(gates[gated])
+def count_overlap(
+    gates: NDArray[np.int64], clusters: NDArray[np.int64], weights: NDArray[np.float64] | None = None
+) -> Overlap:
+    """Count or weigh the cells of each gate in each cluster. Every gate number up to the highest must occur."""
     # One empty cluster stands in when no cell is assigned, so that every gate has a maximum to take
     n_clusters = int(clusters.max(initial=0)) + 1
-    in_both = gated & (clusters >= 0)
-    shared = np.bincount(gates[in_both] * n_clusters + clusters[in_both], minlength=len(gate_sizes) * n_clusters)
-    return Overlap(shared.reshape(-1, n_clusters), gate_sizes)
+    # The first row and column take the cells with no gate or no cluster.
+    shape = int(gates.max()) + 2, n_clusters + 1
+    sums = np.bincount((gates + 1) * shape[1] + clusters + 1, weights, shape[0] * shape[1])
+    counts = np.rint(sums).astype(np.int64).reshape(shape)[1:]
+    return Overlap(counts[:, 1:], counts.sum(axis=1))
 
 
 def in_one_cluster(gate_sizes: NDArray[np.int64]) -> Overlap:

@@ -4,7 +4,7 @@ from typing import Literal
 
 from anndata import AnnData
 
-from .._common.channels import channel_names, names_metal
+from .._common.channels import is_mass_cytometry
 
 
 def technology(adata: AnnData) -> Literal["mass", "flow"]:
@@ -24,8 +24,4 @@ def technology(adata: AnnData) -> Literal["mass", "flow"]:
     >>> ch.get.technology(ch.datasets.marrow_simulated(100))
     'mass'
     """
-    metals = sum(
-        names_metal(channel) or names_metal(marker) for channel, marker in zip(*channel_names(adata), strict=True)
-    )
-    is_cytof = "cytof" in str(adata.uns.get("meta", {}).get("cyt", "")).lower()
-    return "mass" if is_cytof or "length" in set(adata.var.get("kind", ())) or 3 * metals >= adata.n_vars else "flow"
+    return "mass" if is_mass_cytometry(adata) else "flow"

@@ -27,7 +27,7 @@ def apply_gating(adata: AnnData, path: Path, template: str | None) -> dict[GateP
         import flowkit
     except ImportError as error:
         raise ImportError(
-            "FlowJo workspaces and Gating-ML files need FlowKit. Install cytohebb with its 'gates' extra."
+            'FlowJo workspaces and Gating-ML files need FlowKit. Install it with: pip install "cytohebb[gates]"'
         ) from error
     import flowio
 

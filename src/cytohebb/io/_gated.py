@@ -73,7 +73,8 @@ def read_gated_fcs(
     if samples is not None:
         files = join_sample_sheet(files, samples, by="sample", every_row=False)
     adata = read_planned(plan_reading(data_sets, files, scale=scale, channels=channels, rename=rename or {}))
-    write_entry(adata, "gate", {"gates": list(adata.obs["gate"].cat.categories)})
+    params = {"gates": list(adata.obs["gate"].cat.categories)}
+    write_entry(adata, "gate", {"tool": "gate", "n_cells": adata.n_obs, "params": params})
 
     repeated = _repeated_events(adata, pd.factorize(pd.Series(sample_names))[0], list(files["file"]))
     if not repeated.any():

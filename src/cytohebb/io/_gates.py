@@ -13,10 +13,8 @@ from numpy.typing import NDArray
 
 from .._common import log
 from .._common.channels import default_markers, find_channel
-from .._common.labels import check_key_added
-from .._common.layers import editable, require_anndata
 from .._common.records import storable_frame
-from .._common.stored import write_entry
+from .._common.results import Target
 from ._flowkit import GatePath, apply_gating
 from ._gate_tables import gates_from_channel, gates_from_table
 from ._paths import PathLike
@@ -30,6 +28,7 @@ def read_gates(
     source: PathLike | pd.DataFrame | pd.Series,
     *,
     gates: str | Sequence[str] | None = None,
+    terminal_only: bool = False,
     names: Mapping[Any, str] | None = None,
     template: str | None = None,
     key_added: str = "gate",
@@ -48,8 +47,10 @@ def read_gates(
         A FlowJo 10 workspace, a Gating-ML 2.0 file, the name of a label channel, or a table with a row for each event.
         The table is a file, a DataFrame or a Series, with a column of labels or a column of 0 and 1 for each gate.
     gates
-        The gates to label cells with, by name or by the end of their path, as in "T cells/CD4+". The default is those
-        with no gate below them. A cell gets the deepest of them that it is in, and of equally deep ones the first.
+        The gates to label cells with, by name or by the end of their path, as in "T cells/CD4+". The default is all.
+        A cell gets the deepest of them that it is in, and of equally deep ones the first.
+    terminal_only
+        Leave out the gates that have others below them, so that what these leave over is not scored as a population.
     names
         The name for each number in a label channel or column. 0 means no gate unless it is named.
     template
@@ -74,10 +75,7 @@ def read_gates(
     ['right']
     >>> ch.io.read_gates(flow, "gating.wsp", gates=["B cells", "CD4 T cells"])  # doctest: +SKIP
     """
-    require_anndata(adata)
-    check_key_added(key_added)
-    if not adata.n_obs:
-        raise ValueError("adata has no cells. Check the files or the filter that produced it.")
+    target = Target(adata, key_added, "gate", copy)
     label_channel = None
     if isinstance(source, pd.DataFrame | pd.Series):
         membership = gates_from_table(adata, source, names)
@@ -93,15 +91,14 @@ def read_gates(
     if not membership:
         raise ValueError(f"Found no gates in {source if isinstance(source, str | os.PathLike) else 'the table'}.")
     name_of = _short_names(list(membership))
-    chosen = _terminal(list(membership)) if gates is None else _pick(gates, name_of)
+    chosen = list(membership) if gates is None else _pick(gates, name_of)
+    chosen = _terminal(chosen) if terminal_only else chosen
     labels = _deepest({gate: membership[gate] for gate in chosen}, name_of)
 
-    adata = editable(adata, copy)
     table = pd.DataFrame({name_of[gate]: inside for gate, inside in membership.items()}, index=adata.obs_names)
-    adata.obsm[f"{key_added}_membership"] = storable_frame(table)
-    adata.obs[key_added] = labels
-    write_entry(adata, key_added, {"gates": [name_of[gate] for gate in chosen]})
-    adata.uns.pop(f"{key_added}_colors", None)
+    fields = {"membership": storable_frame(table), "labels": labels, "colors": None}
+    target.write({"gates": [name_of[gate] for gate in chosen]}, fields)
+    adata = target.adata
     # Whatever the channel is called, the answer must not enter the distances that are scored against it.
     if label_channel is not None:
         others = np.arange(adata.n_vars) != label_channel

@@ -5,7 +5,6 @@ from typing import Any
 
 from anndata import AnnData
 
-from .._common.records import file_records as file_records
 from .._common.records import storable_keys
 from .._common.stored import FORMAT_VERSION, VERSION_KEY
 

@@ -14,8 +14,8 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from .._common import history, log
+from .._common.arguments import require_cells
 from .._common.labels import UNASSIGNED
-from .._common.layers import require_anndata
 from .._common.records import file_records, rows_by
 from .._common.stored import FORMAT_VERSION
 from ._csv import as_text
@@ -69,9 +69,7 @@ def write_fcs(
     ...     list(ch.io.read_fcs(files).var_names)
     ['x', 'y', 'gate', 'plane1', 'plane2']
     """
-    require_anndata(adata)
-    if not adata.n_obs:
-        raise ValueError("adata has no cells to write.")
+    require_cells(adata)
     folder = Path(folder).expanduser()
     as_read = history.values_as_read(adata)
     records = file_records(adata)

@@ -8,10 +8,10 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from .._common import log
-from .._common.labels import check_key_added
-from .._common.layers import editable
+from .._common.arguments import obs_column
 from .._common.records import rows_by, storable_keys
-from .._common.stored import read_entry, write_entry
+from .._common.results import Target
+from .._common.stored import read_entry
 from ._change import require_values
 from ._cuts import REASONS, find_cuts
 
@@ -67,26 +67,19 @@ def clean(
     (480, {'doublet'})
     """
     require_values(adata)
-    check_key_added(key_added)
-    if by not in (None, "sample") and by not in adata.obs:
-        raise KeyError(f"{by!r} is not a column of adata.obs. Choose among {list(adata.obs.columns)}.")
+    target = Target(adata, key_added, "clean", copy)
+    if by not in (None, "sample"):
+        obs_column(adata, by)
     if gate is None:
         reasons, thresholds, measures = _apply_cuts(adata, by)
+        params, tables = {"by": by}, {"cuts": thresholds}
     else:
         reasons = pd.Categorical.from_codes(np.where(_members(adata, gate), -1, 0), pd.Index([_OUTSIDE]))
-
-    adata = editable(adata, copy)
-    adata.obs[key_added] = reasons.isna()
-    adata.obs[f"{key_added}_reason"] = reasons
-    adata.uns.pop(f"{key_added}_reason_colors", None)
-    if gate is None:
-        write_entry(adata, key_added, {"params": {} if by is None else {"by": by}, "cuts": thresholds})
-        adata.obsm[f"{key_added}_measures"] = measures
-    else:
-        write_entry(adata, key_added, {"params": {"gate": gate}})
-        adata.obsm.pop(f"{key_added}_measures", None)
+        params, tables, measures = {"gate": gate}, {}, None
     log.info(f"Flagged {np.count_nonzero(reasons.codes >= 0):,} of {adata.n_obs:,} events.")
-    return adata if copy else None
+    return target.write(
+        params, {"flags": reasons.isna(), "reasons": reasons, "colors": None, "measures": measures}, **tables
+    )
 
 
 def _apply_cuts(adata: AnnData, by: str | None) -> "tuple[pd.Categorical[str], pd.DataFrame, pd.DataFrame]":

@@ -9,6 +9,7 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from .._common import history, log
+from .._common.arguments import require_cells
 from .._common.channels import find_channel
 from .._common.layers import editable
 from .._common.records import file_records, rows_by, storable_keys
@@ -49,8 +50,7 @@ def compensate(
     [[1000.0, 0.0]]
     """
     require_values(adata)
-    if not adata.n_obs:
-        raise ValueError("adata has no cells. Check the files or the filter that produced it.")
+    require_cells(adata)
     plans = [(rows, *_unmixing(adata, spill, source)) for source, rows, spill in _matrices(adata, matrix)]
     touched = np.isin(np.arange(adata.n_vars), [column for _, columns, _ in plans for column in columns])
     if not force:

@@ -8,12 +8,12 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from .._common import history, log
-from .._common.arguments import check_seed
+from .._common.arguments import check_seed, obs_column
 from .._common.compute import computing
 from .._common.docs import with_shared_text
 from .._common.groups import SKETCH_WEIGHT, cell_weights
 from .._common.layers import editable
-from .._common.matrix import choose_matrix
+from .._common.neighbors import inherited_matrix
 from .._common.records import rows_by
 from ..core.sketch import draw, find_strata
 from ._change import finish, require_values
@@ -108,7 +108,7 @@ def sketch(
     (500, 2000)
     """
     require_values(adata)
-    matrix = choose_matrix(adata, markers, layer, use_rep)
+    matrix = inherited_matrix(adata, markers, layer, use_rep)
     quotas, weights = _quotas(adata, n, fraction, by, random_state), np.ones(adata.n_obs, np.float32)
     if any(size < len(rows) for rows, size, _ in quotas):
         with computing(n_jobs) as workers:
@@ -134,8 +134,8 @@ def _quotas(
         raise ValueError(f"n must be a whole number above 0, not {n!r}. For a share of the cells, use fraction=.")
     if fraction is not None and not (isinstance(fraction, Real) and 0 < fraction <= 1):
         raise ValueError(f"fraction must be above 0 and at most 1, not {fraction!r}.")
-    if by not in (None, "sample") and by not in adata.obs:
-        raise KeyError(f"{by!r} is not a column of adata.obs. Choose among {list(adata.obs.columns)}.")
+    if by not in (None, "sample"):
+        obs_column(adata, by)
     seed = check_seed(random_state)
     return [
         (

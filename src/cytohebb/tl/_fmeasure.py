@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._common.groups import SKETCH_WEIGHT, cross_counts, group_sizes
+from .._common.groups import cell_weights, group_sizes
 from .._common.labels import UNASSIGNED, read_labels
 from .._common.results import Target
 from ..core import scores
@@ -77,10 +77,7 @@ def fmeasure(
     summaries, gate_tables = [], []
     for key in keys:
         groups, cluster_names = read_labels(adata, key)
-        if SKETCH_WEIGHT in adata.obs:
-            overlap = _overlap_of_sketch(cross_counts(adata, truth, key), gate_names, cluster_names)
-        else:
-            overlap = scores.count_overlap(gates, groups)
+        overlap = scores.count_overlap(gates, groups, cell_weights(adata))
         n_unassigned = group_sizes(adata, groups + 1)[0]
         counts = {"n_clusters": len(cluster_names), "n_unassigned": n_unassigned}
         summaries.append(counts | scores.summarize(overlap)._asdict())
@@ -98,10 +95,3 @@ def fmeasure(
         gates=pd.concat(gate_tables, ignore_index=True),
         baseline=scores.summarize(scores.in_one_cluster(overlap.gate_sizes))._asdict(),
     )
-
-
-def _overlap_of_sketch(counts: pd.DataFrame, gate_names: list[str], cluster_names: list[str]) -> scores.Overlap:
-    counts = counts.loc[gate_names].round().astype(np.int64)
-    # Where no cell is assigned, the scores still need one empty cluster.
-    shared = counts.reindex(columns=cluster_names or [""], fill_value=0)
-    return scores.Overlap(shared.to_numpy(), counts.sum(axis=1).to_numpy())
