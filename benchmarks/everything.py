@@ -137,7 +137,7 @@ def write_by_flowio(adata: AnnData, path: Path) -> None:
 
 def codes(adata: AnnData, key: str) -> np.ndarray:
     """Return labels as numbers."""
-    return adata.obs[key].cat.codes.to_numpy()
+    return adata.obs[key].cat.codes.to_numpy(np.int64)
 
 
 Call = Callable[[Any, Inputs], Any]

@@ -241,7 +241,7 @@ def test_a_sketch_gives_the_tables_of_a_run_on_all_cells():
 def test_a_large_study_is_sketched_and_resumes_after_a_crash(monkeypatch):
     monkeypatch.setattr("cytohebb.cli._study.MANY_EVENTS", 1000)
     with monkeypatch.context() as patch:
-        patch.setattr("cytohebb.report.write_report", lambda *_, **__: os.kill(os.getpid(), signal.SIGTERM))
+        patch.setattr("cytohebb.report.write_report", lambda *_, **__: signal.raise_signal(signal.SIGTERM))
         assert "carries on" in command("run fcs --out results").output
     assert [path.name for path in Path("results").iterdir()] == ["unfinished"]
     written = Path("results/unfinished/fcs/s0.fcs").stat().st_mtime_ns

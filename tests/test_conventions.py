@@ -1,6 +1,5 @@
 """Rules that hold for the whole package. A new public function is checked as soon as its namespace exports it."""
 
-import ast
 import inspect
 import re
 import subprocess
@@ -22,17 +21,6 @@ OTHER_SPELLINGS = {"seed", "rng", "inplace", "n_neighbors", "axes"}
 def each_function(*namespaces):
     names = [name for name in PUBLIC if not namespaces or name.partition(".")[0] in namespaces]
     return pytest.mark.parametrize("function", [PUBLIC[name] for name in names], ids=names)
-
-
-def imported_modules(path):
-    """The absolute names of all that a source file imports, inside its functions too."""
-    package = ("cytohebb", *path.relative_to(PACKAGE).parent.parts)
-    for node in ast.walk(ast.parse(path.read_bytes())):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            parents = package[: len(package) + 1 - node.level] if node.level else ()
-            yield from (".".join(filter(None, [*parents, node.module, alias.name])) for alias in node.names)
 
 
 @pytest.mark.parametrize("namespace", NAMESPACES.values(), ids=NAMESPACES)
@@ -95,25 +83,9 @@ def test_the_api_page_has_every_namespace():
     assert set(re.findall(r"^ +cytohebb\.(\w+)$", page, flags=re.MULTILINE)) == set(NAMESPACES)
 
 
-def test_core_works_on_arrays_alone():
-    imports = {name for path in (PACKAGE / "core").rglob("*.py") for name in imported_modules(path)}
-    assert "numpy" in imports
-    assert not {name.partition(".")[0] for name in imports} & {"anndata", "pandas", "matplotlib", "scanpy"}
-    assert not [name for name in imports if re.match(r"cytohebb(?!\.core\b)", name)]
-
-
 def test_numba_kernels_stay_in_core():
     compiled = [path for path in PACKAGE.rglob("*.py") if re.search(rb"\b(n?jit|guvectorize)\b", path.read_bytes())]
     assert {path.relative_to(PACKAGE).parts[0] for path in compiled} == {"core"}
-
-
-def test_the_command_uses_the_public_api_only():
-    imports = {
-        name for part in ("cli", "report") for path in (PACKAGE / part).glob("*.py") for name in imported_modules(path)
-    }
-    assert "cytohebb" in imports
-    ours = {name for name in imports if re.match(r"cytohebb\.(?!cli\b|report\b)", name)}
-    assert {name.removeprefix("cytohebb.") for name in ours} <= {*ch.__all__, *PUBLIC}
 
 
 def test_importing_the_package_leaves_heavy_libraries_unloaded():

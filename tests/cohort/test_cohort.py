@@ -182,7 +182,7 @@ def test_a_corrupt_file_is_named_and_the_others_are_kept(study, client):
     os.truncate("study/s1.fcs", 20_000)
     with pytest.raises(ValueError, match=r"s1\.fcs: .*\n.*other 3 file"):
         cohort.label(sketch, "rhlc")
-    assert set(results("out")) == {"fcs/s0.fcs", "fcs/s2.fcs", "fcs/s3.fcs", "fcs/labels.csv"}
+    assert set(results("out")) == {"fcs/s0.fcs", "fcs/s2.fcs", "fcs/s3.fcs"}
     with pytest.raises(ValueError, match=r"s1\.fcs"):
         ch.cohort.Cohort("study", "out")
 

@@ -208,3 +208,14 @@ def test_a_spillover_file_with_a_title_or_a_word(tmp_path):
     (tmp_path / "spill.csv").write_text(",A,B\nA,1,n/a\nB,0,1\n")
     with pytest.raises(ValueError, match="of A into B is 'n/a'"):
         ch.pp.compensate(adata, matrix=tmp_path / "spill.csv")
+
+
+@pytest.mark.parametrize(("t", "m", "w", "a"), [(262144, 4.5, 0.5, 0), (4e6, 5.5, 2, 1), (1024, 4, 0, 0)])
+def test_logicle_is_within_a_millionth_of_flowutils_at_any_magnitude(t, m, w, a):
+    from flowutils import transforms
+
+    sizes = 10 ** np.random.default_rng(0).uniform(-6, 12, 20_000)
+    values = np.r_[0, sizes, -sizes].astype("f4")
+    ch.pp.logicle(adata := ad.AnnData(values[:, None].copy()), t=t, m=m, w=w, a=a)
+    expected = transforms.logicle(values.astype("f8"), None, t=t, m=m, w=w, a=a)
+    np.testing.assert_allclose(adata.X[:, 0], expected, atol=1e-6, rtol=0)

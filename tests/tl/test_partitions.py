@@ -112,3 +112,12 @@ def test_results_can_be_saved(blobs, tmp_path, kind):
     pd.testing.assert_frame_equal(loaded.uns["sweep"]["table"], table, check_dtype=False, check_column_type=False)
     assert loaded.uns["silhouette"]["scores"].to_dict() == blobs.uns["silhouette"]["scores"].to_dict()
     assert loaded.uns["dbscan"]["params"]["eps"] == blobs.uns["dbscan"]["params"]["eps"]
+
+
+def test_kmeans_on_many_cells_finds_the_blobs_whatever_the_threads():
+    rng = np.random.default_rng(0)
+    kinds = rng.integers(6, size=50_000)
+    values = (rng.normal(size=(50_000, 6)) + 9 * np.eye(6)[kinds]).astype("f4")
+    one, two = (ch.tl.kmeans(AnnData(values), n_clusters=6, n_jobs=n, copy=True).obs["kmeans"] for n in (1, 2))
+    assert list(one) == list(two)
+    assert len(set(zip(one, kinds, strict=True))) == 6

@@ -1,5 +1,6 @@
 """The ``cytohebb`` command."""
 
+import sys
 from typing import Annotated
 
 import typer
@@ -29,3 +30,5 @@ def main(
     ] = False,
 ) -> None:
     """Cell populations from mass and flow cytometry."""
+    # Redirected output on Windows has no Greek letters, and markers do.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

@@ -95,7 +95,7 @@ def transform(adata: AnnData, recipe: Recipe, cofactor: float | None, wanted: bo
     return "arcsinh, with the cofactors " + ", ".join(f"{name} {value:g}" for name, value in cofactors.items())
 
 
-def describe_cleaning(cells: AnnData, flagged: pd.Series, n_events: int) -> str:
+def cleaning_in_words(cells: AnnData, flagged: pd.Series, n_events: int) -> str:
     """Say what was left out, given the number of events that were flagged for each reason."""
     if "clean" not in cells.uns:
         return "none, as asked"

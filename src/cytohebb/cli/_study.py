@@ -49,7 +49,7 @@ def _all_at_once(settings: Settings, infos: list[Any], layout: str, choices: Cho
     if settings.clean:
         ch.pp.clean(events, gate=settings.keep_gate)
     flagged = events.obs["clean_reason"].value_counts(sort=False) if settings.clean else pd.Series()
-    choices["Cleaning"] = _prepare.describe_cleaning(events, flagged, events.n_obs)
+    choices["Cleaning"] = _prepare.cleaning_in_words(events, flagged, events.n_obs)
     cells = _select(events, markers, settings, choices)
     cleaning = report.describe_cleaning(events, cells, infos)
     del events
@@ -81,7 +81,7 @@ def _through_sketch(settings: Settings, infos: list[Any], choices: Choices, resu
 
     totals = tally.uns["cohort"]["files"].sum()
     flagged = totals.drop(["events", "labelled"])
-    choices["Cleaning"] = _prepare.describe_cleaning(cells, flagged, n_events)
+    choices["Cleaning"] = _prepare.cleaning_in_words(cells, flagged, n_events)
     _note_unreadable(n_events - flagged.sum() - totals["labelled"], choices)
     sizes = ch.get.frequencies(tally, key, counts=True, sheet=False).sum()
     choices["Labelled"] = f"{sizes.sum():,} cells, of which {sizes.get('unassigned', 0):,} fit no cluster"

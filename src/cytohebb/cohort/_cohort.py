@@ -20,7 +20,7 @@ from .._common.stored import write_entry
 from .._common.transfer import Labeller
 from ..io._fcs import list_samples, plan_reading
 from ..io._paths import PathLike
-from ..io._write import file_names
+from ..io._write import LABEL_TABLE, file_names
 from . import _checkpoints as checkpoints
 from ._files import File, Prepare
 from ._pooling import pool, stack
@@ -190,7 +190,9 @@ class Cohort:
                 path.unlink(missing_ok=True)
 
         step = partial(label_file, labeller=labeller, key=key, version=version, **self._shared())
-        tally = self._tally(for_each_file(step, self._files, self._client, "Labelling"), labeller, key)
+        parts = for_each_file(step, self._files, self._client, "Labelling")
+        (self.out / FCS_FOLDER / LABEL_TABLE).write_bytes(parts[0].uns[LABEL_TABLE].encode())
+        tally = self._tally(parts, labeller, key)
         self._remove_files_of_other_runs()
         for name in ("counts", "frequencies"):
             io.write_csv(get.frequencies(tally, key, counts=name == "counts"), self.out / f"{name}.csv", overwrite=True)

@@ -44,7 +44,7 @@ def _attempt(step: Step, file: File) -> AnnData | str:
     try:
         return step(file)
     except (KeyError, MemoryError, OSError, ValueError) as error:
-        return str(error.args[0] if isinstance(error, KeyError) else error) or type(error).__name__
+        return f"{type(error).__name__}: {error}"
     except Exception as error:
         error.add_note(f"This happened with {file.name}.")
         raise

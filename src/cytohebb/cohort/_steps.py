@@ -77,7 +77,7 @@ def label_file(
     with checkpoints.scratch(checkpoint.parent) as folder:
         (draft,) = io.write_fcs(events, folder, obs=added, obsm=[])
         target.parent.mkdir(exist_ok=True)
-        Path(folder, LABEL_TABLE).replace(target.with_name(LABEL_TABLE))  # the same for every file
+        tally.uns[LABEL_TABLE] = Path(folder, LABEL_TABLE).read_bytes().decode()  # the same for every file
         draft.replace(target)
     return checkpoints.remember(checkpoint, fingerprint + _stamp(target), tally)
 

@@ -139,6 +139,8 @@ def _event_numbers(column: pd.Series) -> NDArray[np.int64]:
 
 def _align(table: pd.DataFrame, adata: AnnData) -> pd.DataFrame:
     """Return the table's row for each cell."""
+    if "event" not in table and table.index.equals(adata.obs_names):
+        return table
     if "event" in table:
         keys = _KEYS if "file" in table else ["event"]
         if missing := [key for key in keys if key not in adata.obs]:

@@ -111,14 +111,18 @@ def _repeated_events(adata: AnnData, acquisition_of_file: NDArray[np.intp], file
     rows_of = rows_by(adata, "file")
     repeated = np.zeros(adata.n_obs, dtype=bool)
     whole_rows = np.asarray(adata.X).view(f"V{4 * adata.n_vars}").ravel()
+    # Sorting whole rows is slow, so a hash first picks those that may have a twin.
+    factors = np.random.default_rng(0).integers(2**64, size=adata.n_vars, dtype=np.uint64)
+    hashes = np.einsum("cm,m->c", np.asarray(adata.X).view(np.uint32), factors)
     for _, members in pd.Series(files).groupby(acquisition_of_file):
         parts = sorted((rows_of[file] for file in members if file in rows_of), key=len)
         if len(parts) < 2:
             continue
-        rows = np.concatenate(parts)
+        rows, part = np.concatenate(parts), np.repeat(np.arange(len(parts)), [len(part) for part in parts])
+        suspect = pd.Series(hashes[rows]).duplicated(keep=False).to_numpy()
+        rows, part = rows[suspect], part[suspect]
         events = pd.DataFrame({"values": np.unique(whole_rows[rows], return_inverse=True)[1]})
         # Equal rows within a file are distinct events: the second here can only repeat the second there.
-        part = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
         events["occurrence"] = events.groupby([events["values"], part]).cumcount()
         repeated[rows] = events.duplicated()
     return repeated

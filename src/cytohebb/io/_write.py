@@ -159,7 +159,8 @@ def file_names(samples: list[str]) -> list[str]:
     """Name a file after each sample, such that every file system takes the names and tells them apart."""
     names: dict[str, str] = {}
     for sample in samples:
-        stem = name = re.sub(r'[<>:"/\\|?*\x00-\x1f]|^\.', "_", without_suffix(sample)) or "events"
+        stem = re.sub(r'[<>:"/\\|?*\x00-\x1f]|^\.', "_", without_suffix(sample)) or "events"
+        stem = name = re.sub(r"(?i)^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$))", "_", stem)  # devices, on Windows
         repeats = 0
         while name.casefold() in names:
             repeats += 1

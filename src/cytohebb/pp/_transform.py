@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from numbers import Real
 
 import numpy as np
@@ -13,6 +14,7 @@ from .._common import history, log
 from .._common.arguments import check_positive
 from .._common.channels import select_channels
 from .._common.layers import editable
+from ..core.tabulate import tabulated
 from ._change import BLOCK_ROWS, finish, refuse_if_transformed, require_values, writable_values
 from ._linear_range import default_cofactors, default_logicle_widths
 
@@ -116,11 +118,14 @@ def logicle(
     if not all(0 <= width <= m / 2 and -width <= a <= m - 2 * width for width in widths):
         raise ValueError(f"logicle needs 0 <= w <= m/2 and -w <= a <= m - 2w, not {m=}, {w=}, {a=}.")
 
+    scales = {
+        width: tabulated(partial(transforms.logicle, channel_indices=None, t=t, m=m, w=width, a=a), t / 10**m)
+        for width in set(widths)
+    }
+
     def apply(block: NDArray[np.float32]) -> NDArray[np.floating]:
         for values, width in zip(block.T, widths, strict=True):
-            # flowutils would turn NaN and infinity into ordinary numbers.
-            finite = np.isfinite(values)
-            values[finite] = transforms.logicle(values[finite].astype(np.float64), None, t=t, m=m, w=width, a=a)
+            values[:] = scales[width](values)
         return block
 
     descriptions = [f"logicle(t={t:g}, m={m:g}, w={width:g}, a={a:g})" for width in widths]

@@ -14,6 +14,7 @@ from .._common.docs import with_shared_text
 from .._common.neighbors import find_graph, inherited_matrix
 from .._common.results import Target
 from ..core.fuzzy import fuzzy_graph
+from ..core.kmeans import best_kmeans
 
 _MOST_CELLS = {
     "agglomerative": 20_000,  # two tables of all pairs, 3.2 GB in all
@@ -32,6 +33,7 @@ def kmeans(
     use_rep: str | None = None,
     key_added: str = "kmeans",
     random_state: int = 0,
+    n_jobs: int | None = None,
     copy: bool = False,
 ) -> AnnData | None:
     """Cluster cells by k-means, which favours round clusters of like size.
@@ -49,10 +51,7 @@ def kmeans(
     {inherited}
     key_added
         Where to store the result.
-    random_state
-        The seed.
-    copy
-        Return a changed copy and leave ``adata`` as it is.
+    {run}
 
     Returns
     -------
@@ -64,15 +63,13 @@ def kmeans(
     >>> adata = ch.datasets.bit_patterns()
     >>> ch.tl.kmeans(adata, n_clusters=5)
     """
-    from sklearn.cluster import KMeans
-
     target = Target(adata, key_added, "kmeans", copy)
     matrix = inherited_matrix(adata, markers, layer, use_rep)
     params = {"n_clusters": check_whole("n_clusters", n_clusters, 1, adata.n_obs)}
     params |= {"n_init": check_whole("n_init", n_init, 1), "random_state": check_seed(random_state)}
     log.info(f"running k-means on {matrix.describe()}")
-    with threadpool_limits(1):  # threads add up the centres in any order, which can change labels
-        groups = KMeans(**params).fit_predict(matrix.values)
+    with computing(n_jobs) as workers:
+        groups = best_kmeans(matrix.values, params["n_clusters"], params["n_init"], params["random_state"], workers)
     return target.write(params | matrix.source, target.clustering(groups))
 
 

@@ -32,7 +32,7 @@ def tsne(
     n_jobs: int | None = None,
     copy: bool = False,
 ) -> AnnData | None:
-    """Map the cells into the plane by t-SNE (van der Maaten and Hinton 2008), for :func:`scanpy.pl.tsne` or `dbscan`.
+    """Map the cells into the plane by t-SNE (van der Maaten and Hinton 2008), for plots or for :func:`dbscan`.
 
     Time and memory grow about linearly with cells x perplexity. Of a stored graph, only the markers are used.
 
