@@ -8,7 +8,7 @@ author = copyright = "The cytohebb developers"
 release = metadata.version(project)
 
 extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "sphinx.ext.napoleon"]
-exclude_patterns = ["_build", "_templates"]
+exclude_patterns = ["_build", "_templates", "figure.py"]
 templates_path = ["_templates"]
 
 html_theme = "furo"
