@@ -20,8 +20,7 @@ for key, name in METHODS.items():
     panels[key].scatter(
         *rings.obsm["X_plane"].T, c=(2 * clusters.codes + clusters.codes // 10) % 20, s=3, cmap="tab20", vmin=0, vmax=19
     )
-    panels[key].set(aspect=1, title=f"{name} on simulated rings: {len(clusters.categories)} clusters")
+    panels[key].set(aspect=1, title=f"{name}: {len(clusters.categories)} clusters")
     panels[key].set_axis_off()
 ch.pl.fmeasure(marrow, truth="gate", clusters=list(METHODS), ax=panels["gates"])
-panels["gates"].set_title("The gates of a simulated marrow")
 figure.savefig(Path(__file__).parent / "_static" / "overview.png", dpi=110)

@@ -146,6 +146,16 @@ def test_unprepared_files_and_unlike_transforms_are_refused(study):
         run("out", lambda adata: ch.pp.arcsinh(adata, cofactor=float(adata.X.mean())))
 
 
+def test_a_file_that_the_reference_does_not_fit_is_named(study, logged_warnings):
+    sketch, _ = run("out")
+    with Path("study/bright.fcs").open("wb") as file:
+        flowio.create_fcs(
+            file, np.random.default_rng(0).lognormal(np.log([300, 300, 300, 900]), 0.1, (500, 4)).ravel(), *CHANNELS
+        )
+    ch.cohort.Cohort("study", "out", prepare=prepare).label(sketch, "rhlc")
+    assert logged_warnings[-1].startswith("Many cells of bright.fcs (100%) are")
+
+
 def test_memory_does_not_grow_with_the_files(study):
     def peak(out):
         tracemalloc.start()

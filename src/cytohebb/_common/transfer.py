@@ -1,8 +1,8 @@
 """A labelled reference, prepared once for any number of queries."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,26 @@ from .labels import UNASSIGNED
 from .matrix import choose_matrix
 
 MAX_REMOTENESS = 2.0
+_MANY_REMOTE = 0.2
 _GREY = "#d3d3d3"
+
+
+class Transferred(NamedTuple):
+    """Each cell's label and the confidence in it, the share of remote cells, and the parameters to record."""
+
+    labels: "pd.Categorical[str]"
+    confidence: NDArray[np.float32]
+    remote_share: float
+    params: dict[str, Any]
+
+
+def warn_if_many_remote(shares: Mapping[str, float]) -> None:
+    """Name the queries that the reference does not seem to fit."""
+    if misfits := [f"{name} ({share:.0%})" for name, share in shares.items() if share > _MANY_REMOTE]:
+        log.warning(
+            f"Many cells of {list_some(misfits)} are unlike any in the reference, and stay unassigned. Check that "
+            "both were stained, compensated and transformed alike."
+        )
 
 
 @dataclass(frozen=True)
@@ -59,24 +78,17 @@ class Labeller:
             params=matrix.source | {"transferred_from": key, "n_reference": adata.n_obs, "random_state": seed},
         )
 
-    def labels(
-        self, query: AnnData, max_remoteness: float | None, workers: Workers
-    ) -> tuple["pd.Categorical[str]", np.ndarray, dict[str, Any]]:
-        """Return each cell's label and the confidence in it, and the parameters to record."""
+    def labels(self, query: AnnData, max_remoteness: float | None, workers: Workers) -> Transferred:
+        """Label the cells of a query."""
         matrix = choose_matrix(query, list(query.var_names[self.columns_in(query)]), self.params.get("layer"))
         codes, confidence, remoteness = label(matrix.values, self.reference, workers)
         remote = remoteness > (max_remoteness or np.inf)
-        if remote.mean() > 0.2:
-            log.warning(
-                f"{remote.mean():.0%} of the cells are unlike any in the reference, and stay unassigned. Check that "
-                "both were stained, compensated and transformed alike."
-            )
         codes[remote] = len(self.names) - 1
         unassigned = codes == len(self.names) - 1
         confidence[unassigned] = 0
         labels = pd.Categorical.from_codes(codes, pd.Index(self.names if unassigned.any() else self.names[:-1]))
         limit = {} if max_remoteness is None else {"max_remoteness": max_remoteness}
-        return labels, confidence, self.params | matrix.source | limit
+        return Transferred(labels, confidence, float(remote.mean()), self.params | matrix.source | limit)
 
     def palette(self, names: Iterable[str]) -> list[str]:
         """Return the reference's colours for these labels."""

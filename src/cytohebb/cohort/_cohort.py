@@ -17,7 +17,7 @@ from .._common.arguments import check_seed, check_whole
 from .._common.compute import computing
 from .._common.labels import UNASSIGNED, check_key_added
 from .._common.stored import write_entry
-from .._common.transfer import Labeller
+from .._common.transfer import Labeller, warn_if_many_remote
 from ..io._fcs import list_samples, plan_reading
 from ..io._paths import PathLike
 from ..io._write import LABEL_TABLE, file_names
@@ -192,6 +192,9 @@ class Cohort:
         step = partial(label_file, labeller=labeller, key=key, version=version, **self._shared())
         parts = for_each_file(step, self._files, self._client, "Labelling")
         (self.out / FCS_FOLDER / LABEL_TABLE).write_bytes(parts[0].uns[LABEL_TABLE].encode())
+        warn_if_many_remote(
+            {file.name: part.uns["remote_share"] for file, part in zip(self._files, parts, strict=True)}
+        )
         tally = self._tally(parts, labeller, key)
         self._remove_files_of_other_runs()
         for name in ("counts", "frequencies"):

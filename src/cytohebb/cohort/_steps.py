@@ -64,9 +64,9 @@ def label_file(
         raise ValueError(f"None of its events is a cell to label. {_NO_CELLS}")
     cells = events if keep.all() else events[keep]
     with computing(n_jobs) as workers:
-        labels, confidence, _ = labeller.labels(cells, MAX_REMOTENESS, workers)
+        labels, confidence, remote_share, _ = labeller.labels(cells, MAX_REMOTENESS, workers)
     tally = _tally(cells, labels, key)
-    tally.uns["events"] = _account(events, keep)
+    tally.uns["events"], tally.uns["remote_share"] = _account(events, keep), remote_share
     del cells
 
     codes, certainty = np.full(events.n_obs, labeller.names.index(UNASSIGNED)), np.zeros(events.n_obs, np.float32)

@@ -7,7 +7,7 @@ from .._common.compute import computing
 from .._common.docs import with_shared_text
 from .._common.results import Target
 from .._common.stored import read_entry
-from .._common.transfer import MAX_REMOTENESS, Labeller
+from .._common.transfer import MAX_REMOTENESS, Labeller, warn_if_many_remote
 
 
 @with_shared_text
@@ -71,6 +71,7 @@ def transfer(
         max_remoteness = check_positive("max_remoteness", max_remoteness)
     with computing(n_jobs) as workers:
         labeller = Labeller.of(reference, key, markers, layer, check_seed(random_state), workers)
-        labels, confidence, params = labeller.labels(query, max_remoteness, workers)
+        labels, confidence, remote_share, params = labeller.labels(query, max_remoteness, workers)
+    warn_if_many_remote({"the query": remote_share})
     colors = labeller.palette(labels.categories) if labeller.colors else None
     return target.write(params, {"labels": labels, "confidence": confidence, "colors": colors})
