@@ -12,7 +12,7 @@ from .layers import require_anndata
 
 def require_cells(adata: AnnData, name: str = "adata") -> None:
     """Refuse anything but an AnnData with at least one cell."""
-    require_anndata(adata)
+    require_anndata(adata, name)
     if not adata.n_obs:
         raise ValueError(f"{name} has no cells. Check the files or the filter that produced it.")
 

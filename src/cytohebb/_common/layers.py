@@ -12,10 +12,10 @@ def layer_values(adata: AnnData, layer: str | None) -> Any:
     return adata.X if layer is None else adata.layers[layer]
 
 
-def require_anndata(adata: AnnData) -> None:
+def require_anndata(adata: AnnData, name: str = "adata") -> None:
     """Refuse anything else."""
     if not isinstance(adata, AnnData):
-        raise ValueError(f"adata must be an AnnData, not {type(adata).__name__}. Wrap a matrix in anndata.AnnData(X).")
+        raise ValueError(f"{name} must be an AnnData, not {type(adata).__name__}. Wrap a matrix in anndata.AnnData(X).")
 
 
 def editable(adata: AnnData, copy: bool) -> AnnData:

@@ -9,8 +9,10 @@ import numpy as np
 
 import cytohebb as ch
 
+from ._settings import MANY_EVENTS
+
 _CELLS_PER_FILE = 150
-_MAX_FILES, _MAX_EVENTS = 40, 3_000_000
+_MAX_FILES = 40
 # Of cells whose nearest neighbour is in their own file, on a scale from chance to all
 _MIN_PURITY = 0.3
 # Where no keyword says that the files share an acquisition, they may as well be samples of different tissues
@@ -35,7 +37,7 @@ def find_layout(infos: Sequence[Any], reading: dict[str, Any]) -> tuple[str, str
     (original, start, _), largest = max(acquisitions.items(), key=lambda entry: len(entry[1]))
     if len(largest) < 2:
         return "samples", "each file is an acquisition of its own"
-    n_files = np.clip(np.searchsorted(np.cumsum([each.n_events for each in largest]), _MAX_EVENTS), 2, _MAX_FILES)
+    n_files = np.clip(np.searchsorted(np.cumsum([each.n_events for each in largest]), MANY_EVENTS), 2, _MAX_FILES)
     paths = [each.path for each in largest[:n_files]]
     if _purity(paths, reading) < (_MIN_PURITY if original or start else _MIN_PURITY_ALONE):
         return "samples", "the files hold much the same kinds of cells"

@@ -34,7 +34,7 @@ def analyse(settings: Settings, infos: list[Any], results: Path) -> dict[str, An
         layout = _layout(settings, infos, choices)
         is_large = sum(each.n_events for each in infos) > MANY_EVENTS
         needs_all = layout == "gates" or settings.gates is not None or settings.cells_per_sample is not None
-        if is_large and not needs_all if settings.sketch is None else settings.sketch:
+        if settings.sketch or (settings.sketch is None and is_large and not needs_all):
             return _through_sketch(settings, infos, choices, results)
         if (results / CHECKPOINTS).exists():
             raise ValueError(f"--out: {results} is an unfinished run with --sketch. Pass that again, or delete it.")

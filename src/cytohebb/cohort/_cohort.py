@@ -13,7 +13,7 @@ from anndata import AnnData
 
 from .. import get, io
 from .._common import log
-from .._common.arguments import check_seed, check_whole
+from .._common.arguments import check_seed, check_whole, require_cells
 from .._common.compute import computing
 from .._common.labels import UNASSIGNED, check_key_added
 from .._common.stored import write_entry
@@ -174,8 +174,7 @@ class Cohort:
         :func:`cytohebb.get.differential_abundance` and :func:`cytohebb.pl.frequencies` take it in place of all cells.
         Writes ``fcs/``, ``counts.csv`` and ``frequencies.csv`` in ``out``.
         """
-        if not isinstance(reference, AnnData):
-            raise ValueError(f"reference must be an AnnData, not {type(reference).__name__}.")
+        require_cells(reference, "reference")
         check_key_added(key)
         if key in self._table or key == "event":
             raise ValueError(f"The labels would replace obs[{key!r}]. Give them another name in the reference.")
@@ -227,8 +226,9 @@ class Cohort:
 
     def _remove_files_of_other_runs(self) -> None:
         """Remove our labelled copies of files that have left the cohort, since their labels may be other ones."""
+        exports = {file.export for file in self._files}
         for checkpoint in (self.out / checkpoints.FOLDER).glob("*.labels.h5ad"):
-            if (export := checkpoint.name.removesuffix(".labels.h5ad")) not in {file.export for file in self._files}:
+            if (export := checkpoint.name.removesuffix(".labels.h5ad")) not in exports:
                 (self.out / FCS_FOLDER / export).unlink(missing_ok=True)
                 checkpoint.unlink()
 
