@@ -33,7 +33,8 @@ def describe_cleaning(events: AnnData, cells: AnnData, infos: Sequence[Any]) -> 
         files["also in a smaller gate"] = repeats
     if "clean_reason" in obs:
         flagged = obs.groupby(["file", "clean_reason"], observed=False).size().unstack()
-        files = files.join(flagged.loc[:, flagged.any()])
+        # pandas 2 cannot join a table whose column names are categorical.
+        files = files.join(flagged.loc[:, flagged.any()].rename(columns=str))
     files["clustered"] = cells.obs["file"].value_counts().reindex(files.index, fill_value=0)
     return Cleaning(files.rename_axis("file").reset_index(), image(ch.pl.clean(events)) if _has_cuts(events) else None)
 
