@@ -1,8 +1,10 @@
 """From a folder of per-gate FCS files to scores, scanpy and disk; and what a new process pays to start."""
 
 import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import anndata
 import pytest
@@ -60,6 +62,19 @@ def run_search(prelude="", **environment):
 def test_kernels_are_compiled_once_and_say_so(tmp_path):
     assert "Compiling" in run_search(NUMBA_CACHE_DIR=str(tmp_path))
     assert "Compiling" not in run_search(NUMBA_CACHE_DIR=str(tmp_path))
+
+
+def test_a_cached_kernel_follows_a_change_in_another_file(tmp_path):
+    core = tmp_path / "copy_of_core"
+    shutil.copytree(Path(ch.__file__).parent / "core", core, ignore=shutil.ignore_patterns("__pycache__"))
+    (core / "caller.py").write_text(
+        "from .parallel import kernel\nfrom .callee import answer\n@kernel\ndef ask(): return answer()"
+    )
+    program = "from copy_of_core.caller import ask; print(ask(), sum(ask.stats.cache_hits.values()))"
+    for answer, expected in [(1, "1 0"), (1, "1 1"), (22, "22 0")]:
+        (core / "callee.py").write_text(f"from .parallel import inline\n@inline\ndef answer(): return {answer}")
+        done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True)
+        assert done.stdout.strip() == expected, done.stderr
 
 
 def test_works_with_nowhere_to_cache():

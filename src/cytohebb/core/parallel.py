@@ -5,27 +5,42 @@ ranges. Where a result depends on them, they are fixed, whatever the number of t
 quickly, balances uneven work, and lets Ctrl-C and progress bars in between ranges.
 """
 
+import hashlib
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import cache
+from pathlib import Path
 from typing import Any, Self
 
 import numba
-from numba.core import event
+from numba.core import caching, event
 from threadpoolctl import ThreadpoolController
 
 Progress = Callable[..., Iterable[Any]]
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
+@cache
+def _digest_of_core() -> bytes:
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))).digest()
+
+
+class _CoreCache(caching.FunctionCache):
+    """numba checks a kernel's own file only, but the machine code also holds callees and constants from others."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file = caching.IndexDataCacheFile(self.cache_path, self._impl.filename_base, _digest_of_core())
+
+
 def kernel(function: Callable[..., Any]) -> Any:
-    """Compile a function with numba, and keep the machine code on disk."""
-    try:
-        return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
-    except RuntimeError:  # neither the install nor the user's cache folder is writable
-        return numba.njit(nogil=True, **_OPTIONS)(function)
+    """Compile a function with numba, and keep the machine code on disk until anything in ``core`` changes."""
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    with suppress(RuntimeError):  # neither the install nor the user's cache folder is writable
+        compiled._cache = _CoreCache(function)
+    return compiled
 
 
 def inline(function: Callable[..., Any]) -> Any:
