@@ -22,6 +22,7 @@ from cytohebb.core import graph, jaccard, knn, moving
 from cytohebb.core.grouping import inverse
 from cytohebb.core.parallel import Workers
 from cytohebb.core.rhlc import neurons
+from cytohebb.core.rhlc.constants import SHORT_RANGE
 
 K, THREADS = 30, 2
 STARTUP = """
@@ -93,7 +94,7 @@ def kernel_rates(values: np.ndarray) -> pd.DataFrame:
     weights = jaccard.jaccard_graph(indices, union, prune=False, workers=one)
     masses, n_links = graph.strengths(weights, one), len(union.indices)
     state = neurons.new_neurons(len(values))
-    neurons.restart(state, (0,), one)
+    neurons.restart(state, SHORT_RANGE, (0,), one)
     # In noise of this many dimensions no tile can be skipped, so the number of multiply-adds is known.
     noise = np.random.default_rng(0).normal(size=(20_000, 40)).astype(np.float32)
     groups = np.arange(len(values), dtype=np.int32) // 4096
@@ -110,7 +111,7 @@ def kernel_rates(values: np.ndarray) -> pd.DataFrame:
         ),
         "local moving": (lambda: moving.polish(weights, masses, 0.0, groups, 1, one), n_links * 16, "bytes"),
         "neurons": (
-            lambda: neurons.run(weights._replace(weights=weights.weights + 0.1), state, 20, one),
+            lambda: neurons.run(weights._replace(weights=weights.weights + 0.1), state, SHORT_RANGE, 20, one),
             20 * n_links * 72,
             "bytes",
         ),

@@ -85,6 +85,16 @@ rings = ch.datasets.rings(N_CELLS * 2 // 3)
 ring_tables = compare(rings, "Rings")
 
 # %% [markdown]
+# Is it the learning that parts the rings? Without it, the strong links are simply the short ones, and they cross the
+# noise.
+
+# %%
+by_epochs = ch.tl.sweep(rings, "gate", "rhlc", {"n_epochs": [0, 4]}, k=63, readout="components")
+without, with_learning = by_epochs["unweighted_f"]
+measured = f"at k = 63, F is {with_learning:.2f} with learning and {without:.2f} without"
+claims.append(("Rings: RHLC components succeeds by its learning", measured, without < SUCCESS <= with_learning))
+
+# %% [markdown]
 # ## Eight shapes in eight dimensions (figures 3 and 4)
 #
 # The paper's equation 2 lifts a plane into eight dimensions. The methods see only those, and we draw their clusters in

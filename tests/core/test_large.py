@@ -13,7 +13,8 @@ from cytohebb._common.memory import peak_bytes
 from cytohebb.core import fuzzy, graph, moving
 from cytohebb.core.knn import nearest_neighbors
 from cytohebb.core.parallel import Workers
-from cytohebb.core.rhlc import islands, learning, neurons
+from cytohebb.core.rhlc import components, islands, learning, neurons
+from cytohebb.core.rhlc.constants import SHORT_RANGE
 
 N_CELLS, K = 400, 8
 
@@ -43,10 +44,14 @@ def every_stage(offset):
     learning.initial_weights(weighted, radii, workers)
 
     state, root_means = neurons.new_neurons(N_CELLS), np.empty(N_CELLS, "f4")
-    neurons.restart(state, (0,), workers)
-    state = neurons.run(weighted, state, 30, workers)
+    neurons.restart(state, SHORT_RANGE, (0,), workers)
+    state = neurons.run(weighted, state, SHORT_RANGE, 30, workers)
     learning._mismatch(0, N_CELLS, weighted, np.stack([state.trace] * 3, axis=1), mismatches, root_means)
+    lags, (cell_lags, set_points) = links("f4"), np.empty((2, N_CELLS), "f4")
+    lags[offset:] = mismatches[offset:]
     learning._growth_exponents(0, N_CELLS, weighted, root_means, mismatches)
+    components._log_lags(0, N_CELLS, weighted, lags, cell_lags, set_points)
+    components._adapt(0, N_CELLS, weighted, lags, components._neighbor_means(0, N_CELLS, weighted, set_points), 0.1)
 
     masses = graph.strengths(weighted, workers)
     groups, n_groups = moving.gather(weighted, masses, 0.002, np.zeros(N_CELLS, "i4"), 2, workers)

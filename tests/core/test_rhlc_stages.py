@@ -7,7 +7,8 @@ from scipy.stats import norm
 from cytohebb.core.graph import unite, weigh
 from cytohebb.core.knn import nearest_neighbors
 from cytohebb.core.parallel import Workers
-from cytohebb.core.rhlc import borders, learning, neurons, valleys
+from cytohebb.core.rhlc import borders, components, learning, neurons, valleys
+from cytohebb.core.rhlc.constants import LONG_RANGE, SHORT_RANGE
 
 
 @pytest.fixture(scope="module")
@@ -31,20 +32,37 @@ def network(workers):
     return points[order], radii, initial
 
 
-def started(n_cells, seed, workers):
-    state = neurons.new_neurons(n_cells)
-    neurons.restart(state, seed, workers)
+def started(dynamics, seed, workers):
+    state = neurons.new_neurons(120)
+    neurons.restart(state, dynamics, seed, workers)
     return state
 
 
-def plain_steps(weights, x, y, trace, n_steps):
+def plain_steps(weights, dynamics, x, y, trace, n_steps):
     for _ in range(n_steps):
-        current = 0.8 * (weights @ x / weights.sum(axis=1, keepdims=True) - x)
+        current = dynamics.coupling * (weights @ x / weights.sum(axis=1, keepdims=True) - x)
         drive = y + current
-        y = y + 0.05 * (0.35 - x - 1 + current)
+        y = y + dynamics.mu * (0.35 - x - 1 + dynamics.slow_gain * current)
         x = np.where(x <= 0, 3 / (1 - np.minimum(x, 0)) + drive, np.where(x < 3 + drive, 3 + drive, -1))
-        trace = trace + 0.15 * (x - trace)
+        trace = trace + dynamics.trace_rate * (x - trace)
     return x, y, trace
+
+
+def plain_mismatch(weights, dynamics, seed, workers):
+    state, mismatch = [field.astype("f8") for field in started(dynamics, seed, workers)[:3]], 0
+    for n_steps in dynamics.steps_to_moments:
+        state = plain_steps(weights, dynamics, *state, n_steps)
+        mismatch += np.square(state[2][:, None] - state[2]).sum(axis=2)
+    return mismatch
+
+
+def assert_learned(learned, expected, first):
+    # A spike that rounding moves by a step changes a few links, so the bulk is compared.
+    errors = np.abs(learned - expected)[first > 0]
+    assert np.median(errors) < 1e-3
+    assert np.quantile(errors, 0.95) < 0.05
+    assert np.median(np.abs(learned - first)[first > 0]) > 0.1
+    np.testing.assert_array_equal(learned, learned.T)
 
 
 def test_initial_weights(network):
@@ -53,38 +71,43 @@ def test_initial_weights(network):
     np.testing.assert_allclose(initial.weights, expected[initial.rows(), initial.indices], rtol=1e-4)
 
 
-def test_each_step_follows_the_rulkov_map(network, workers):
+@pytest.mark.parametrize(("dynamics", "usual_spikes"), [(SHORT_RANGE, 3), (LONG_RANGE, 2)])
+def test_each_step_follows_the_rulkov_map(network, workers, dynamics, usual_spikes):
     initial = network[2]
-    state, history = started(120, (0,), workers), []
+    state, history = started(dynamics, (0,), workers), []
     for _ in range(70):
-        expected = plain_steps(dense(initial), *(field.astype("f8") for field in state[:3]), 1)
-        state = neurons.run(initial, state, 1, workers)
+        expected = plain_steps(dense(initial), dynamics, *(field.astype("f8") for field in state[:3]), 1)
+        state = neurons.run(initial, state, dynamics, 1, workers)
         np.testing.assert_allclose(state[:3], expected, atol=1e-5)
         history.append(state.x.copy())
     spiking = np.array(history) > 0
     n_spikes = (spiking[1:] & ~spiking[:-1]).sum(axis=0)
-    assert 2 <= np.median(n_spikes) <= 4  # one about every 22 steps
+    assert np.median(n_spikes) == usual_spikes
 
 
-@pytest.mark.parametrize("local", [True, False])
-def test_learning_follows_the_hebbian_rule(network, workers, local):
+def test_learning_follows_the_hebbian_rule(network, workers):
     initial = network[2]
     first = weights = dense(initial)
     for epoch in range(2):
-        state, mismatch = [field.astype("f8") for field in started(120, (5, epoch), workers)[:3]], 0
-        for n_steps in (22, 4, 4):
-            state = plain_steps(weights, *state, n_steps)
-            mismatch += np.square(state[2][:, None] - state[2]).sum(axis=2)
+        mismatch = plain_mismatch(weights, SHORT_RANGE, (5, epoch), workers)
         theta = (first * mismatch).sum(axis=1) / first.sum(axis=1)
-        scale = np.sqrt(np.outer(theta, theta)) if local else theta.mean()
-        weights = np.minimum(1, weights * 2 ** np.clip(1.5 * (1 - mismatch / scale), -3, 1))
-    learned = dense(learning.learn(initial, 2, 5, workers, local=local))
-    # A spike that rounding moves by a step changes a few links, so the bulk is compared.
-    errors = np.abs(learned - weights)[first > 0]
-    assert np.median(errors) < 1e-3
-    assert np.quantile(errors, 0.95) < 0.05
-    assert np.median(np.abs(learned - first)[first > 0]) > 0.1
-    np.testing.assert_array_equal(learned, learned.T)
+        weights = np.minimum(1, weights * 2 ** np.clip(1.5 * (1 - mismatch / np.sqrt(np.outer(theta, theta))), -3, 1))
+    assert_learned(dense(learning.learn(initial, 2, 5, workers)), weights, first)
+
+
+def test_long_range_learning_follows_its_rule(network, workers):
+    initial = network[2]
+    first = weights = dense(initial)
+    linked, shares = first > 0, first / first.sum(axis=1, keepdims=True)
+    squared_lengths = -np.log(np.where(linked, first, 1))
+    for epoch in range(3):
+        lag = np.where(linked, plain_mismatch(weights, LONG_RANGE, (5, epoch), workers) / (squared_lengths + 0.02), 1)
+        cell_lag = np.prod(lag**shares, axis=1)
+        unevenness = np.clip((shares * lag).sum(axis=1) / cell_lag, 1.25, 2) / 1.25
+        theta = np.exp(np.linalg.matrix_power(shares, 20) @ np.log(cell_lag * unevenness**10))
+        growth = np.sqrt(np.outer(theta, theta) / (lag * np.sqrt(np.outer(cell_lag, cell_lag))))
+        weights = weights * np.minimum(2, growth) ** (1 / 3)
+    assert_learned(dense(components.learn_at_long_range(initial, 3, 5, workers)), weights, first)
 
 
 def test_border_sums_survive_merging(network, workers):

@@ -34,12 +34,6 @@ def test_the_papers_shapes(data_dir, name, k):
     assert scores(data["X"], data["labels"], k=k)[["unweighted_f", "weighted_f"]].min() >= 0.95
 
 
-def test_the_papers_readout_finds_the_rings_and_loses_the_sparsest_shape(data_dir):
-    rings, shapes = (np.load(data_dir / "shapes" / f"{name}.npz") for name in ("rings", "shapes_8d"))
-    assert scores(rings["X"], rings["labels"], k=63, readout="components")["unweighted_f"] >= 0.95
-    assert 0.8 < scores(shapes["X"], shapes["labels"], k=63, readout="components")["unweighted_f"] < 0.92
-
-
 def test_gated_sets(data_dir):
     found = {}
     for name in ["marrow", "pbmc", "mouse_marrow", "bodenmiller", "tcells"]:
@@ -59,6 +53,14 @@ def test_synchrony_separates_curved_shapes_in_noise_where_density_cannot():
     values = np.c_[2 * plane, np.zeros((3000, 20))] + np.random.default_rng(0).normal(0, 0.2, (3000, 22))
     assert adjusted_rand_score(truth, labels_of(values)) > 0.95
     assert adjusted_rand_score(truth, labels_of(values, n_epochs=0)) < 0.5
+
+
+def test_a_curve_one_cell_thick_does_not_break_at_chance_gaps():
+    def n_pieces(seed):
+        along = np.random.default_rng(seed).uniform(0, 10, 1500)
+        return labels_of(np.c_[along, 0.6 * np.sin(along)], resolution=1e-9).nunique()
+
+    assert sum(n_pieces(seed) == 1 for seed in range(30)) >= 29
 
 
 BLOBS = {

@@ -12,9 +12,10 @@ from .graph import Floats, Ints
 from .grouping import group_by, renumber
 from .knn import in_safe_units, nearest_neighbors
 from .parallel import Workers
-from .rhlc import RADIUS_RANK, cell_radii
+from .rhlc.constants import RADIUS_RANK
 from .rhlc.cuts import best_cut
 from .rhlc.hierarchy import rein_in
+from .rhlc.learning import cell_radii
 from .rhlc.ties import untie
 
 # A small stratum is raised to this many cells, as long as that takes no more than this share of the sketch.

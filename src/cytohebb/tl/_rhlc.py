@@ -10,7 +10,9 @@ from .._common.docs import with_shared_text
 from .._common.hierarchy import read_hierarchy
 from .._common.neighbors import find_graph
 from .._common.results import Target
-from ..core.rhlc import by_components, by_valleys
+from ..core.rhlc import by_valleys
+from ..core.rhlc.components import by_components
+from ..core.rhlc.constants import COMPONENT_EPOCHS, N_EPOCHS
 from ..core.rhlc.hierarchy import MAX_RESOLUTION
 
 
@@ -25,7 +27,7 @@ def rhlc(
     neighbors_key: str | None = None,
     resolution: float = 1.0,
     readout: Literal["valleys", "components"] = "valleys",
-    n_epochs: int = 2,
+    n_epochs: int | None = None,
     key_added: str = "rhlc",
     random_state: int = 0,
     n_jobs: int | None = None,
@@ -47,7 +49,7 @@ def rhlc(
         one distance scale for all cells, and a cluster for each group joined by strong links. Groups of under 10
         cells are then "unassigned", and there is no hierarchy or resolution.
     n_epochs
-        Rounds of learning. 0 switches the neurons off.
+        Rounds of learning: by default 2, or 4 for "components". 0 switches the neurons off.
     key_added
         Where to store the result.
     {run}
@@ -69,6 +71,8 @@ def rhlc(
     resolution, seed = _check_resolution(resolution), check_seed(random_state)
     if readout == "components" and resolution != 1:
         raise ValueError('readout="components" has no resolution. Change k, or use the default read-out.')
+    if n_epochs is None:
+        n_epochs = COMPONENT_EPOCHS if readout == "components" else N_EPOCHS
     n_epochs = check_whole("n_epochs", n_epochs, 0, 100)
     with computing(n_jobs) as workers:
         graph = find_graph(

@@ -12,7 +12,7 @@ from .._common.labels import read_labels
 from .._common.neighbors import find_graph
 from .._common.results import Target
 from ..core.knn import in_safe_units
-from ..core.rhlc import cell_radii
+from ..core.rhlc.learning import cell_radii
 from ..core.rhlc.ties import untie
 from ..core.separation import Profile, adopt, pair_profile, touching_pairs
 

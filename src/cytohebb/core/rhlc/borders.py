@@ -22,11 +22,11 @@ from numpy.typing import NDArray
 from ..graph import Floats, Graph, Ints, coarsen, strengths
 from ..grouping import group_by
 from ..parallel import Workers, inline, kernel
+from .constants import LEAST_SEAM_LOSS
 
 # The columns of `Borders.sums`. The seam sums leave out the links inside an assembly.
 INITIAL, CONTACT, SAMPLES, LOG_RADIUS, STEP, SEAM_INITIAL, SEAM_LEARNED = range(7)
 _N_SUMS = 7
-_LEAST_SEAM_LOSS = 0.05
 _GROUPS_PER_TASK = 256
 
 
@@ -135,7 +135,7 @@ def insides(borders: Borders) -> NDArray[np.float64]:
     seam_loss = np.full(len(own), np.inf)
     seam_loss[has_seams] = gain[has_seams] - np.log(sums[SEAM_LEARNED, has_seams] / sums[SEAM_INITIAL, has_seams])
     table = np.tile([100, 0, np.inf, 0], (borders.graph.n_nodes, 1))
-    usual_loss = seam_loss.clip(0) + _LEAST_SEAM_LOSS
+    usual_loss = seam_loss.clip(0) + LEAST_SEAM_LOSS
     table[rows[own]] = np.stack([sums[LOG_RADIUS] / sums[SAMPLES], gain, usual_loss, sums[CONTACT]], axis=1)
     return table
 

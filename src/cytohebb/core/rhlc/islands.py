@@ -1,14 +1,10 @@
 """Assemblies of cells that fire together, merged across everything but valleys. Only links count, never shapes.
 
 Two groups may merge while the *doubt* about their border is below 1. In the terms of `borders`, it is the largest of
+four: for a dip in density, a loss of synchrony, a neck and a gap.
 
-    a dip in density:     (depth + step / 2) / max(0.34, 2.1 / √(contact + 6))
-    a loss of synchrony:  (discord - 2) / (0.5 + 10 / √contact)
-    a neck:               (width / (contact + 1) - 3) / 2
-    a gap:                1 if contact < 0.05 · exp(3 step)
-
-A group's width is the greatest contact that it has merged across; the narrower group counts. A short border needs more
-evidence, because chance makes shallow dips.
+A group's width is the greatest contact that it has merged across. A short border needs more evidence, because chance
+makes shallow dips. So does one between two thin groups, since a few missing cells are enough to interrupt a curve.
 """
 
 import numpy as np
@@ -17,17 +13,45 @@ from numpy.typing import NDArray
 from ..graph import Floats, Graph, Ints, strengths
 from ..grouping import group_by, renumber
 from ..moving import gather
-from ..parallel import Workers, kernel
+from ..parallel import Workers, inline, kernel
 from .borders import CONTACT, Borders, insides, measure_borders, measures
+from .constants import (
+    ASSEMBLY_SIZE,
+    CHANCE_DIP,
+    CHANCE_DISCORD,
+    DIP_CONTACT,
+    DISCORD_MARGIN,
+    DOUBT_POWER,
+    GAP_CONTACT,
+    GAP_STEEPNESS,
+    GATHERING_ROUNDS,
+    LEAST_DIP,
+    LEAST_INNER_SHARE,
+    NARROWING_MARGIN,
+    SIZE_LIMIT_GROWTH,
+    SMALLEST_ISLAND,
+    STEP_SHARE,
+    THIN_ALLOWANCE,
+    THIN_POWER,
+    THIN_WIDTH,
+    TOLERANCES,
+    USUAL_DISCORD,
+    USUAL_NARROWING,
+)
 
 Sums = NDArray[np.float64]
-ASSEMBLY_SIZE = 50
-# A group that is smaller, or keeps less of its contact to itself, is no evidence of a valley and joins a neighbour.
-# The straight cuts can still set it apart.
-SMALLEST_ISLAND, LEAST_INNER_SHARE = 40, 0.6
 _MEAN_SIZE = 40
-# Plain merges come first, so that a valley is judged along as much of its length as possible.
-_TOLERANCES = (0.15, 0.3, 0.45, 0.6, 0.8, 1.0)
+
+
+@inline
+def _doubt(contact: float, depth: float, step: float, discord: float, widths: tuple[float, float]) -> float:
+    if contact < GAP_CONTACT * np.exp(GAP_STEEPNESS * step):
+        return 1.0
+    thinness = 1 + THIN_ALLOWANCE / (1 + (max(widths) / THIN_WIDTH) ** THIN_POWER)
+    dip = (depth + STEP_SHARE * step) / (thinness * max(LEAST_DIP, CHANCE_DIP / np.sqrt(contact + DIP_CONTACT)))
+    loss_of_synchrony = (discord - USUAL_DISCORD) / (DISCORD_MARGIN + CHANCE_DISCORD / np.sqrt(contact))
+    neck = (min(widths) / (contact + 1) - USUAL_NARROWING) / NARROWING_MARGIN
+    return float(max(0.0, dip, loss_of_synchrony, neck))
 
 
 @kernel
@@ -44,11 +68,8 @@ def _choose_partners(borders: Borders, inside: Sums, sizes: Sums, widths: Sums) 
             pull, doubt = learned[border] / np.sqrt(np.sqrt(sizes[b])), 0.0
             if pull > best_pull and sizes[a] >= SMALLEST_ISLAND and inside[a, 3] >= LEAST_INNER_SHARE * sizes[a]:
                 contact, depth, step, discord = measures(borders, inside, a, border)
-                dip = (depth + step / 2) / max(0.34, 2.1 / np.sqrt(contact + 6))
-                loss_of_synchrony = (discord - 2) / (0.5 + 10 / np.sqrt(contact))
-                neck = (min(widths[a], widths[b]) / (contact + 1) - 3) / 2
-                doubt = 1.0 if contact < 0.05 * np.exp(3 * step) else max(0.0, dip, loss_of_synchrony, neck)
-                pull *= (1 - doubt) ** 3
+                doubt = _doubt(contact, depth, step, discord, (widths[a], widths[b]))
+                pull *= (1 - doubt) ** DOUBT_POWER
             if pull > best_pull:
                 partners[a], doubts[a], best_pull = b, doubt, pull
     return partners, doubts
@@ -117,12 +138,12 @@ def _join(first: NDArray[np.intp], second: Ints, sparseness: Sums) -> tuple[Ints
 def find_islands(initial: Graph, learned: Graph, radii: Floats, workers: Workers) -> tuple[Ints, Borders]:
     """Return each cell's island, and the borders between the islands."""
     masses, no_fences = strengths(learned, workers), np.zeros(learned.n_nodes, np.int32)
-    assemblies, _ = gather(learned, masses, 1 / (ASSEMBLY_SIZE * masses.mean()), no_fences, 4, workers)
+    assemblies, _ = gather(learned, masses, 1 / (ASSEMBLY_SIZE * masses.mean()), no_fences, GATHERING_ROUNDS, workers)
     groups = _join_small(learned, assemblies, workers)
     borders, sizes = measure_borders(initial, learned, radii, assemblies, groups, workers), np.bincount(groups) * 1.0
     islands, widths, inside = np.arange(len(sizes), dtype=np.int32), np.zeros(len(sizes)), insides(borders)
     partners, doubts = _choose_partners(borders, inside, sizes, widths)
-    for tolerance in _TOLERANCES:
+    for tolerance in TOLERANCES:
         size_limit = float(SMALLEST_ISLAND)  # small groups move first
         while True:
             # A group waits for its best border, and does not settle for a lesser one.
@@ -131,7 +152,7 @@ def find_islands(initial: Graph, learned: Graph, radii: Floats, workers: Workers
             if not ready.any():
                 break
             moving = np.flatnonzero(ready & (sizes < size_limit))
-            size_limit *= 1.5
+            size_limit *= SIZE_LIMIT_GROWTH
             if len(moving):
                 names, n_groups = _join(moving, partners[moving], np.where(small, 1e3 - sizes, inside[:, 0]))
                 widths, sizes = _widths_after(borders, widths, names, n_groups), np.bincount(names, sizes)

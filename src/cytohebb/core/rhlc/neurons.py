@@ -1,12 +1,12 @@
 """Coupled Rulkov neurons (Rulkov 2002), one for each cell.
 
-With the input  c = COUPLING · Σⱼ ŵᵢⱼ (xⱼ - xᵢ),  rows of ŵ summing to 1, and  u = y + c:
+With the input  c = coupling · Σⱼ ŵᵢⱼ (xⱼ - xᵢ),  rows of ŵ summing to 1, and  u = y + c:
 
     x' = ALPHA / (1 - x) + u    if x ≤ 0
          ALPHA + u              if 0 < x < ALPHA + u
          -1                     otherwise
-    y' = y + MU (SIGMA - x - 1 + c)
-    trace' = trace + TRACE_RATE (x' - trace)
+    y' = y + mu (SIGMA - x - 1 + slow_gain · c)
+    trace' = trace + trace_rate (x' - trace)
 
 Sixteen replicas of the network run side by side from different starts. They fill one vector, so they cost little
 more than one, and each step samples the synchrony of a link 16 times.
@@ -19,11 +19,10 @@ import numpy as np
 from ..graph import Floats, Graph
 from ..parallel import Workers, kernel
 from ..simd import LANES, aligned_zeros, load, splat, store, where
+from .constants import ALPHA, SIGMA, Dynamics
 
-# A neuron with these constants spikes about every 22 steps.
-ALPHA, MU, SIGMA = 3.0, 0.05, 0.35
-COUPLING = 0.8
-TRACE_RATE = 0.15
+# Above this y a lone neuron has no resting state.
+_FIRING_Y = 1 - 2 * ALPHA**0.5
 
 
 class Neurons(NamedTuple):
@@ -40,19 +39,20 @@ def new_neurons(n_cells: int) -> Neurons:
     return Neurons(*(aligned_zeros(n_cells, LANES) for _ in Neurons._fields))
 
 
-def restart(neurons: Neurons, seed: tuple[int, ...], workers: Workers) -> None:
+def restart(neurons: Neurons, dynamics: Dynamics, seed: tuple[int, ...], workers: Workers) -> None:
     """Put all neurons between two spikes, each at its own distance from the next one."""
+    (least_x, most_x), (least_y, most_y) = dynamics.x_start, dynamics.y_start
 
     def draw(start: int, stop: int) -> None:
         uniform = np.random.default_rng([*seed, start]).random((2, stop - start, LANES), dtype=np.float32)
-        neurons.x[start:stop] = neurons.trace[start:stop] = 0.7 * uniform[0] - 1.2
-        neurons.y[start:stop] = 0.2 * uniform[1] + (0.9 - 2 * ALPHA**0.5)
+        neurons.x[start:stop] = neurons.trace[start:stop] = (most_x - least_x) * uniform[0] + least_x
+        neurons.y[start:stop] = (most_y - least_y) * uniform[1] + (least_y + _FIRING_Y)
 
     workers.over(draw, len(neurons.x))
 
 
 @kernel
-def _step(start: int, stop: int, graph: Graph, neurons: Neurons) -> None:
+def _step(start: int, stop: int, graph: Graph, neurons: Neurons, dynamics: Dynamics) -> None:
     indptr, indices, weights = graph
     xs, ys, traces, next_xs = neurons
     for cell in range(start, stop):
@@ -66,19 +66,19 @@ def _step(start: int, stop: int, graph: Graph, neurons: Neurons) -> None:
             even = even + (load(xs, indices[link] * LANES) - x) * weights[link]
             odd = odd + (load(xs, indices[link + one] * LANES) - x) * weights[link + one]
             strength += weights[link] + weights[link + one]
-        current = (even + odd) * (np.float32(COUPLING) / strength)
+        current = (even + odd) * (np.float32(dynamics.coupling) / strength)
         drive = y + current
         peak = drive + ALPHA
         next_x = where(x <= 0.0, ALPHA / (1.0 - x) + drive, where(x < peak, peak, splat(-1.0)))
         store(next_xs, here, next_x)
-        store(ys, here, y + (current - x + (SIGMA - 1)) * MU)
-        store(traces, here, trace + (next_x - trace) * TRACE_RATE)
+        store(ys, here, y + (current * dynamics.slow_gain - x + (SIGMA - 1)) * dynamics.mu)
+        store(traces, here, trace + (next_x - trace) * dynamics.trace_rate)
 
 
-def run(graph: Graph, neurons: Neurons, n_steps: int, workers: Workers) -> Neurons:
+def run(graph: Graph, neurons: Neurons, dynamics: Dynamics, n_steps: int, workers: Workers) -> Neurons:
     """Advance the network. The arrays are reused."""
     step = graph.n_nodes // (2 * workers.n_threads) + 1024  # a step is short, so hand it out in few pieces
     for _ in range(n_steps):
-        workers.over(_step, graph.n_nodes, graph, neurons, step=step)
+        workers.over(_step, graph.n_nodes, graph, neurons, dynamics, step=step)
         neurons = neurons._replace(x=neurons.next_x, next_x=neurons.x)
     return neurons

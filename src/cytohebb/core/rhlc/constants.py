@@ -1,0 +1,89 @@
+"""RHLC's tuned constants, by stage. The modules that use them give the equations."""
+
+from typing import NamedTuple
+
+# Weights
+
+# A cell's radius is the distance to this neighbour, whatever k is, so that a large k cannot blur a narrow gap.
+RADIUS_RANK = 15
+
+# Neurons
+
+ALPHA, SIGMA = 3.0, 0.35
+
+
+class Dynamics(NamedTuple):
+    """How the neurons are coupled, started and watched."""
+
+    mu: float
+    coupling: float
+    slow_gain: float
+    trace_rate: float
+    x_start: tuple[float, float]
+    y_start: tuple[float, float]  # above the y at which a neuron begins to fire
+    steps_to_moments: tuple[int, int, int]  # the steps before each moment at which the traces are compared
+
+
+# A spike about every 22 steps, from scattered phases. Neighbours lock in about one period.
+SHORT_RANGE = Dynamics(
+    mu=0.05,
+    coupling=0.8,
+    slow_gain=1.0,
+    trace_rate=0.15,
+    x_start=(-1.2, -0.5),
+    y_start=(-0.1, 0.1),
+    steps_to_moments=(22, 4, 4),
+)
+# With mu · slow_gain near the coupling, a lead in phase travels as a wave, and so much farther than by diffusion. The
+# neurons start close together and far below their threshold, because a spike that falls a whole step apart in two
+# neighbours drowns the small lags that tell of distant cells. They spike at step 37, and are compared on the way
+# to their next spike.
+LONG_RANGE = Dynamics(
+    mu=0.025,
+    coupling=1.0,
+    slow_gain=36.0,
+    trace_rate=0.25,
+    x_start=(-1.025, -0.975),
+    y_start=(-0.38, -0.36),
+    steps_to_moments=(52, 4, 4),
+)
+
+# Learning
+
+N_EPOCHS = 2
+RATE = 1.5
+LEAST_DOUBLINGS, MOST_DOUBLINGS = -3.0, 1.0  # of a weight in one epoch
+
+# Islands
+
+ASSEMBLY_SIZE, GATHERING_ROUNDS = 50, 4
+# A group that is smaller, or keeps less of its contact to itself, is no evidence of a valley and joins a neighbour.
+# The straight cuts can still set it apart.
+SMALLEST_ISLAND, LEAST_INNER_SHARE = 40, 0.6
+# Plain merges come first, so that a valley is judged along as much of its length as possible.
+TOLERANCES = (0.15, 0.3, 0.45, 0.6, 0.8, 1.0)
+SIZE_LIMIT_GROWTH = 1.5  # from one round of merges to the next
+DOUBT_POWER = 3  # a border pulls with its learned weight times (1 - doubt) to this power
+# A dip in density
+STEP_SHARE, LEAST_DIP, CHANCE_DIP, DIP_CONTACT = 0.5, 0.34, 2.1, 6.0
+THIN_ALLOWANCE, THIN_WIDTH, THIN_POWER = 0.5, 3.5, 4
+# A loss of synchrony
+USUAL_DISCORD, DISCORD_MARGIN, CHANCE_DISCORD = 2.0, 0.5, 10.0
+LEAST_SEAM_LOSS = 0.05
+# A neck
+USUAL_NARROWING, NARROWING_MARGIN = 3.0, 2.0
+# A gap
+GAP_CONTACT, GAP_STEEPNESS = 0.05, 3.0
+
+# The paper's read-out
+
+COMPONENT_EPOCHS = 4
+SCALE_IN_RADII = 1.4
+SHORTEST_SQUARED_LENGTH = 0.02
+CELL_SHARE = 0.5  # of a link's lag, the part that it takes from its two cells
+# A lag in only one of two directions has an unevenness of 2. More than that is a sign of a valley and earns nothing.
+LEAST_UNEVENNESS, MOST_UNEVENNESS, UNEVENNESS_POWER = 1.25, 2.0, 10.0
+SET_POINT_HOPS = 20
+MOST_GROWTH = 2.0  # of a weight over all epochs
+STRONG_LINK = 0.6
+SMALLEST_COMPONENT = 10
