@@ -13,7 +13,7 @@ from .stored import read_entry
 
 
 def read_hierarchy(adata: AnnData, key: str) -> tuple[NDArray[np.int32], Hierarchy, dict[str, Any]]:
-    """Return each cell's leaf, the tree, and all of the run's entry in ``uns``."""
+    """Return each cell's leaf, or -1 outside a restricted run, the tree, and all of the run's entry in ``uns``."""
     require_cells(adata)
     entry, (_, column) = read_entry(adata, key), fields_of("rhlc", key)["leaves"]
     if "hierarchy" not in entry or column not in adata.obs:
@@ -21,6 +21,7 @@ def read_hierarchy(adata: AnnData, key: str) -> tuple[NDArray[np.int32], Hierarc
     hierarchy = Hierarchy(*(np.asarray(entry["hierarchy"][name]) for name in Hierarchy._fields))
     leaves = adata.obs[column]
     # Cells that were joined on since have the leaves of another tree.
-    if adata.n_obs > entry["n_cells"] or not leaves.isin(range(len(hierarchy.parents))).all():
+    known = range(-1 if "restrict_key" in entry["params"] else 0, len(hierarchy.parents))
+    if adata.n_obs > entry["n_cells"] or not leaves.isin(known).all() or leaves.max() < 0:
         raise ValueError(f"obs[{column!r}] does not fit the hierarchy in uns[{key!r}]. Run ch.tl.rhlc again.")
     return leaves.to_numpy(np.int32), hierarchy, entry

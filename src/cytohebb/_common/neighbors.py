@@ -82,8 +82,11 @@ class CellGraph:
         fields: dict[str, Any] | None = None,
         **tables: Any,
     ) -> AnnData | None:
-        """Store the labels, parameters and weights of a tool that used this graph, and the graph if it is new."""
-        fields = (fields or {}) | target.clustering(self.by_row(groups)) | {"weights": self.to_sparse(weights, workers)}
+        """Store the labels, parameters and weights of a tool that used this graph, and the graph if it is new.
+
+        The groups are in the order of ``obs``, and the weights in that of the graph.
+        """
+        fields = (fields or {}) | target.clustering(groups) | {"weights": self.to_sparse(weights, workers)}
         result = target.write(self.used | params, fields, **tables)
         if self.vacant_key:
             self.store(Target(target.adata, self.vacant_key, "neighbors", copy=False), workers, automatic=True)
@@ -154,7 +157,7 @@ def find_graph(
     key = neighbors_key or GRAPH_KEY
     entry = read_entry(adata, key)
     params = dict(entry.get("params", {}))
-    stored_k = int(np.ravel(params["n_neighbors"])[0]) - 1 if "n_neighbors" in params else None
+    stored_k = _stored_k(params)
     k = (stored_k or DEFAULT_K) if k is None else check_whole("k", k, 1, MAX_K)
     metric = str(params.get("metric", "euclidean"))
 
@@ -184,6 +187,26 @@ def find_graph(
     if params.get("automatic") or not (key in adata.uns or "distances" in adata.obsp or "connectivities" in adata.obsp):
         graph.vacant_key = key
     return graph
+
+
+def graph_within(
+    adata: AnnData,
+    inside: NDArray[np.bool_],
+    matrix: Matrix,
+    k: int | None,
+    key: str | None,
+    seed: int,
+    workers: Workers,
+) -> CellGraph:
+    """Search for neighbours among some of the cells. The metric, and k unless given, are those of the stored graph."""
+    params = read_entry(adata, key or GRAPH_KEY).get("params", {})
+    matrix = matrix._replace(values=matrix.values[inside])
+    k = min(_stored_k(params) or DEFAULT_K, len(matrix.values) - 1) if k is None else k
+    return build_graph(matrix, k, str(params.get("metric", "euclidean")), params.get("exact", False), seed, workers)
+
+
+def _stored_k(params: dict[str, Any]) -> int | None:
+    return int(np.ravel(params["n_neighbors"])[0]) - 1 if "n_neighbors" in params else None
 
 
 def _inherited(

@@ -21,6 +21,12 @@ def group_by(keys: NDArray[np.int32], n_keys: int) -> tuple[NDArray[np.int32], N
     return order, starts[:-1]
 
 
+def members_of(keys: NDArray[np.int32], n_keys: int) -> list[NDArray[np.int32]]:
+    """Return the items of each key, in rising order."""
+    order, starts = group_by(keys, n_keys)
+    return np.split(order, starts[1:-1])
+
+
 def renumber(keys: NDArray[np.integer]) -> tuple[NDArray[np.int32], int]:
     """Close the gaps in a numbering, and count the numbers in use."""
     numbers = np.cumsum(np.bincount(keys) > 0, dtype=np.int32) - 1

@@ -11,11 +11,14 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from .graph import Floats, Ints
-from .rhlc.cuts import Cloud
-from .rhlc.shadows import DEEP_VALLEY
-from .rhlc.valleys import MARGIN, smooth
+from .rhlc.cloud import Cloud
+from .rhlc.constants import DEEP_VALLEY
+from .rhlc.shadows import plane_of
+from .rhlc.valleys import smooth
 
 N_BINS = 96
+# √count has a standard deviation of ½, so this is two of them.
+_MARGIN = 1.0
 # Two groups touch when this share of the smaller one's links lead to the other, or come from it.
 TOUCHING_SHARE = 0.02
 _BLUR = 0.3  # of the spread within a group
@@ -64,6 +67,19 @@ def touching_pairs(points: Floats, groups: NDArray[np.integer], neighbors: Ints)
     return [(int(a), int(b)) for a, b in np.argwhere(np.triu(touching | touching.T, 1))]
 
 
+def _discriminant(cloud: Cloud, second: NDArray[np.bool_]) -> tuple[Floats, Floats]:
+    """Return the direction that best tells two groups apart, and the cells' positions along it.
+
+    A cell's own pull on the direction is taken out of its position. Otherwise, with few cells and many markers, any
+    two groups would seem to have a valley between them.
+    """
+    spread = cloud.variances.mean()
+    precision = np.linalg.inv(cloud.covariance / spread + np.eye(cloud.n_markers)).astype(np.float32)
+    whitened, contrast = precision @ cloud.markers, (second - second.mean()).astype(np.float32)
+    direction = whitened @ contrast
+    return direction, direction @ cloud.markers - contrast * np.einsum("mc,mc->c", whitened, cloud.markers)
+
+
 def _across_border(points: Floats, second: NDArray[np.bool_], anchors: Floats) -> Floats:
     """Return each cell's signed distance from the nearest patch of border, or NaN if none is near."""
     anchors = anchors[:: len(anchors) // _N_PATCHES + 1]
@@ -102,7 +118,7 @@ def _measure(positions: Floats, kinds: NDArray[np.integer], blur_share: float, *
         ratios = np.maximum(roots[between] + margin, 0) / np.maximum(peaks[between] - margin, 1e-9)
         return float(1 - min(ratios.min(initial=1), 1) ** 2)
 
-    return Profile(depth(0), depth(MARGIN), depth(-MARGIN), curved, edges, counts)
+    return Profile(depth(0), depth(_MARGIN), depth(-_MARGIN), curved, edges, counts)
 
 
 def pair_profile(
@@ -117,12 +133,12 @@ def pair_profile(
     second = groups[cells] == pair[1]
     kinds, members = np.where(labelled[cells], second, 2), points[cells]
     cloud = Cloud(members)
-    directions, positions = cloud.discriminants(second[None])
-    straight = _measure(positions[0] / (np.linalg.norm(directions) or 1), kinds, _BLUR, curved=False)
+    direction, positions = _discriminant(cloud, second)
+    straight = _measure(positions / (np.linalg.norm(direction) or 1), kinds, _BLUR, curved=False)
     rows, slots = np.nonzero(groups[neighbors[cells]] == np.where(second, *pair)[:, None])
     mixed_by_links = np.bincount(second[rows], minlength=2) / (np.bincount(second) * neighbors.shape[1])
     shares = straight.counts[:2] / np.maximum(straight.counts[:2].sum(axis=1, keepdims=True), 1)
-    plane = cloud.plane(directions[0])
+    plane = plane_of(cloud.markers, cloud.covariance, direction)
     tells_apart = shares.min(axis=0).sum() / 2 <= mixed_by_links.mean() + _EXCESS_OVERLAP
     if tells_apart and (straight.depth >= 1 - DEEP_VALLEY or not plane.is_hollow() or plane.ridge_dips(second)):
         return straight

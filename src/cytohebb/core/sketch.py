@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .graph import Floats, Ints
-from .grouping import group_by, renumber
-from .knn import in_safe_units, nearest_neighbors
+from .grouping import members_of, renumber
+from .knn import nearest_neighbors
 from .parallel import Workers
+from .rhlc.clusters import cut_up
 from .rhlc.constants import RADIUS_RANK
-from .rhlc.cuts import best_cut
-from .rhlc.hierarchy import rein_in
 from .rhlc.learning import cell_radii
+from .rhlc.survey import in_frame, prepare
 from .rhlc.ties import untie
 
 # A small stratum is raised to this many cells, as long as that takes no more than this share of the sketch.
@@ -25,26 +25,18 @@ _PILOT = 10_000
 
 def find_strata(values: NDArray[np.floating], seed: int, workers: Workers) -> Ints:
     """Cut the cells at their valleys. Each cell gets the first row of its part, whichever thread came first."""
-    points, cells = in_safe_units(values)[0], np.arange(len(values), dtype=np.int32)
+    (points, frame), rows = in_frame(values), np.arange(len(values), dtype=np.int32)
     if len(points) <= RADIUS_RANK:
-        return np.zeros_like(cells)
+        return np.zeros_like(rows)
     pilot = nearest_neighbors(
         points[:: len(points) // _PILOT + 1], RADIUS_RANK, exact=False, seed=seed, workers=workers
     )
     radii = np.full(len(points), np.median(cell_radii(pilot.distances)))
-    untie(points, radii, seed, workers)
-    rein_in(points, cells)
-    strata = np.empty_like(cells)
-
-    def cut(rows: Ints) -> list[Ints]:
-        if found := best_cut(points.take(rows, axis=0), radii[: len(rows)], 1):
-            return [rows[found.side], rows[~found.side]]
-        strata[rows] = rows[0]
-        return []
-
+    untie(points, radii, frame.scale, workers)
+    strata = np.empty_like(rows)
     with workers.single_threaded_blas():
-        for _ in workers.track(workers.grow(cut, [cells]), "Strata"):
-            pass
+        for part, _ in cut_up(prepare(points, frame, radii, workers), [rows], workers, "Strata"):
+            strata[part] = part[0]
     return strata
 
 
@@ -63,8 +55,8 @@ def allot(sizes: NDArray[np.integer], n_cells: int) -> NDArray[np.int64]:
 
 def draw(strata: Ints, n_cells: int, rng: np.random.Generator) -> tuple[Ints, Floats]:
     """Return the rows of a sketch of cells in these strata, and the number of cells that each stands for."""
-    order, starts = group_by(*renumber(strata))
-    members, sizes = np.split(order, starts[1:-1]), np.diff(starts)
+    members = members_of(*renumber(strata))
+    sizes = np.array([len(rows) for rows in members])
     counts = allot(sizes, n_cells)
     rows = np.concatenate([rng.choice(rows, n, replace=False) for rows, n in zip(members, counts, strict=True)])
     weights = np.repeat(sizes, counts) / np.repeat(counts, counts)

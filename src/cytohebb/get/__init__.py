@@ -1,7 +1,8 @@
 """Tables of results."""
 
 from ._abundance import differential_abundance
+from ._splits import splits
 from ._tables import frequencies, medians
 from ._technology import technology
 
-__all__ = ["differential_abundance", "frequencies", "medians", "technology"]
+__all__ = ["differential_abundance", "frequencies", "medians", "splits", "technology"]

@@ -16,12 +16,14 @@ from ._style import TEXT, group_colors, name_ticks, new_axes, refuse_too_many, t
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_BEYOND_VALLEYS = 3.5
+
 
 def hierarchy(adata: AnnData, *, key: str = "rhlc", ax: Axes | None = None) -> Axes:
     """Draw how RHLC's clusters part as the resolution rises.
 
-    Islands are apart from resolution 0. The dashed line is the present cut, and each tick beyond it is one more
-    cluster that :func:`cytohebb.tl.recut` can give.
+    The dashed line is the present cut, and each tick beyond it is a slighter valley that :func:`cytohebb.tl.recut` can
+    take. Divisions that have no valley are drawn, on grey, if the cut takes any.
 
     Parameters
     ----------
@@ -47,9 +49,11 @@ def hierarchy(adata: AnnData, *, key: str = "rhlc", ax: Axes | None = None) -> A
     leaves, tree, entry = read_hierarchy(adata, key)
     refuse_too_many(adata, key)
     codes, names = read_labels(adata, key)
+    inside = leaves >= 0
     n_branches = int(entry["n_branches"])
     branch_of_leaf = tree.clusters_of_leaves(n_branches)
-    sizes = group_sizes(adata, branch_of_leaf[leaves])
+    sizes = group_sizes(adata, np.where(inside, branch_of_leaf[leaves] + 1, 0))[1:]
+    leaves, codes = leaves[inside], codes[inside]
     # The names are read from obs, where the user may have changed them.
     code_of_branch = np.full(n_branches, -1)
     code_of_branch[branch_of_leaf[leaves]] = codes
@@ -60,16 +64,24 @@ def hierarchy(adata: AnnData, *, key: str = "rhlc", ax: Axes | None = None) -> A
     labels = [f"{name} ({sizes[branch]:,})" for name, branch in zip(row_names, shown, strict=True)]
     ax = new_axes(ax, 4.5 + text_inches(labels), 1 + 0.15 * len(shown))
 
+    valleys, reach = np.isfinite(tree.resolutions), MAX_RESOLUTION
+    if not valleys[n_branches - 1]:
+        # Divisions without a valley have no resolution, and are drawn in their order beyond the last one.
+        reach = _BEYOND_VALLEYS
+        places = np.linspace(MAX_RESOLUTION, reach, n_branches - valleys.sum() + 3)[1:-2]
+        tree = tree._replace(resolutions=np.r_[tree.resolutions[valleys], places, tree.resolutions[n_branches:]])
+        ax.axvspan(MAX_RESOLUTION, reach, color="0.93", zorder=0)
+        ax.text(reach, 0, "no valley ", ha="right", va="top", transform=ax.get_xaxis_transform(), **TEXT)
     cut = float(entry["params"].get("resolution", tree.resolutions[n_branches - 1]))
-    colors, later = group_colors(adata, key), np.arange(len(tree.parents)) >= n_branches
+    colors, later = group_colors(adata, key), (np.arange(len(tree.parents)) >= n_branches) & valleys
     for row, (branch, name) in enumerate(zip(shown, row_names, strict=True)):
-        ax.plot([cut, MAX_RESOLUTION], [row, row], color=colors[name], linewidth=2.5, solid_capstyle="butt")
+        ax.plot([cut, reach], [row, row], color=colors[name], linewidth=2.5, solid_capstyle="butt")
         ticks = tree.resolutions[later & (branch_of_leaf == branch)]
         ax.plot(ticks, np.full(len(ticks), row), "|", color="black", markersize=5)
     _draw_tree(ax, tree, n_branches, {branch: (cut, float(row)) for row, branch in enumerate(shown)})
     ax.axvline(cut, color="grey", linestyle="--", linewidth=0.8)
     ax.set_xscale("function", functions=(lambda x: np.sign(x) * np.sqrt(np.abs(x)), lambda x: x * np.abs(x)))
-    ax.set(xlim=(-0.001, MAX_RESOLUTION), ylim=(len(shown) - 0.3, -0.7))
+    ax.set(xlim=(-0.001, reach), ylim=(len(shown) - 0.3, -0.7))
     ax.set_xticks(ticks := [0, 0.1, 0.25, 0.5, 1, 1.5, 2], [f"{tick:g}" for tick in ticks])
     ax.set_xlabel("Resolution", **TEXT)
     ax.set_title(f"{key}: clusters (cells)", loc="right", **TEXT)

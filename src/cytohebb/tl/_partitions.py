@@ -186,7 +186,7 @@ def spectral(
         weights = fuzzy_graph(graph.neighbors.distances, graph.union, workers)
         with threadpool_limits(1):
             by_row = spectral_clustering(graph.to_sparse(weights, workers).astype(float), **params)
-        return graph.write_clustering(target, by_row[graph.neighbors.order], weights, params, workers)
+        return graph.write_clustering(target, by_row, weights, params, workers)
 
 
 def check_size(adata: AnnData, method: str) -> None:

@@ -8,12 +8,13 @@ from .._common.arguments import check_choice, check_positive, check_seed, check_
 from .._common.compute import computing
 from .._common.docs import with_shared_text
 from .._common.hierarchy import read_hierarchy
-from .._common.neighbors import find_graph
+from .._common.neighbors import find_graph, graph_within, inherited_matrix
 from .._common.results import Target
 from ..core.rhlc import by_valleys
 from ..core.rhlc.components import by_components
-from ..core.rhlc.constants import COMPONENT_EPOCHS, N_EPOCHS
+from ..core.rhlc.constants import ALGORITHM_VERSION, COMPONENT_EPOCHS, N_EPOCHS
 from ..core.rhlc.hierarchy import MAX_RESOLUTION
+from ._subclusters import Restriction, restrict
 
 
 @with_shared_text
@@ -28,7 +29,8 @@ def rhlc(
     resolution: float = 1.0,
     readout: Literal["valleys", "components"] = "valleys",
     n_epochs: int | None = None,
-    key_added: str = "rhlc",
+    restrict_to: tuple[str, Sequence[str]] | None = None,
+    key_added: str | None = None,
     random_state: int = 0,
     n_jobs: int | None = None,
     copy: bool = False,
@@ -43,15 +45,19 @@ def rhlc(
         Cells x channels, transformed.
     {graph}
     resolution
-        Higher values, up to 2, accept shallower valleys and give more clusters. :func:`recut` changes it afterwards.
+        Higher values, up to 2, accept shallower valleys and give more clusters. Lower ones join the most similar
+        clusters. :func:`recut` changes it afterwards.
     readout
         "valleys" merges across everything but valleys in density, and assigns every cell. "components" is the paper's:
         one distance scale for all cells, and a cluster for each group joined by strong links. Groups of under 10
         cells are then "unassigned", and there is no hierarchy or resolution.
     n_epochs
         Rounds of learning: by default 2, or 4 for "components". 0 switches the neurons off.
+    restrict_to
+        A column of ``obs`` and some of its groups, such as ``("rhlc", ["3"])``. Only their cells are clustered, at
+        their own scale, into "3,0", "3,1" and so on. The other cells keep their labels from that column.
     key_added
-        Where to store the result.
+        Where to store the result: by default "rhlc", or "rhlc_R" with ``restrict_to``, as in scanpy.
     {run}
 
     Returns
@@ -66,7 +72,9 @@ def rhlc(
     >>> adata = ch.datasets.rings()
     >>> ch.tl.rhlc(adata)
     """
-    target = Target(adata, key_added, "rhlc", copy)
+    default_key = "rhlc" if restrict_to is None else "rhlc_R"
+    target = Target(adata, default_key if key_added is None else key_added, "rhlc", copy)
+    some = None if restrict_to is None else restrict(adata, restrict_to)
     check_choice("readout", readout, ("valleys", "components"))
     resolution, seed = _check_resolution(resolution), check_seed(random_state)
     if readout == "components" and resolution != 1:
@@ -74,27 +82,34 @@ def rhlc(
     if n_epochs is None:
         n_epochs = COMPONENT_EPOCHS if readout == "components" else N_EPOCHS
     n_epochs = check_whole("n_epochs", n_epochs, 0, 100)
+    params: dict[str, Any] = {"resolution": resolution, "readout": readout, "n_epochs": n_epochs, "random_state": seed}
+    tables: dict[str, Any] = {"algorithm_version": ALGORITHM_VERSION}
     with computing(n_jobs) as workers:
-        graph = find_graph(
-            adata,
-            k=k,
-            markers=markers,
-            layer=layer,
-            use_rep=use_rep,
-            neighbors_key=neighbors_key,
-            seed=seed,
-            workers=workers,
-        )
-        params = {"resolution": resolution, "readout": readout, "n_epochs": n_epochs, "random_state": seed}
+        source: dict[str, Any] = {
+            "markers": markers,
+            "layer": layer,
+            "use_rep": use_rep,
+            "neighbors_key": neighbors_key,
+        }
+        if some is None:
+            graph = find_graph(adata, k=k, **source, seed=seed, workers=workers)
+        else:
+            graph = graph_within(adata, some.inside, inherited_matrix(adata, **source), k, neighbors_key, seed, workers)
         if readout == "components":
             weights, groups = by_components(graph.neighbors, graph.union, n_epochs, seed, workers)
-            return graph.write_clustering(target, groups, weights, params, workers, {"leaves": None})
-        weights, leaves, hierarchy = by_valleys(graph.points, graph.neighbors, graph.union, n_epochs, seed, workers)
-        n_branches = hierarchy.n_clusters_at(resolution)
-        groups, fields = hierarchy.clusters_of_leaves(n_branches)[leaves], {"leaves": graph.by_row(leaves)}
-        return graph.write_clustering(
-            target, groups, weights, params, workers, fields, hierarchy=hierarchy._asdict(), n_branches=n_branches
-        )
+            leaves, groups = None, graph.by_row(groups)
+        else:
+            weights, leaves, tree = by_valleys(graph.points, graph.neighbors, graph.union, n_epochs, seed, workers)
+            tables |= {"hierarchy": tree._asdict(), "n_branches": tree.n_clusters_at(resolution)}
+            groups = tree.clusters_of_leaves(tables["n_branches"])[leaves]
+        if some is None:
+            return graph.write_clustering(target, groups, weights, params, workers, {"leaves": leaves}, **tables)
+        links = some.links_among_all(graph.to_sparse(weights, workers))
+    params |= {"restrict_key": some.key, "restrict_categories": some.categories}
+    fields = {"labels": some.labels(adata, groups), "colors": None, "weights": links}
+    return target.write(
+        graph.used | params, fields | {"leaves": None if leaves is None else some.among_all(leaves)}, **tables
+    )
 
 
 def recut(
@@ -117,7 +132,9 @@ def recut(
     resolution
         Above 0 and up to 2. Give this or ``n_clusters``.
     n_clusters
-        The number of clusters, at most the number of leaves.
+        The number of clusters, up to a few hundred. A few give the lineages. Beyond the last valley, the tree divides
+        populations that have none; :func:`cytohebb.get.splits` tells which. For a run with ``restrict_to``, it counts
+        the subclusters.
     key
         The ``key_added`` of the run.
     key_added
@@ -138,23 +155,30 @@ def recut(
     """
     leaves, hierarchy, entry = read_hierarchy(adata, key)
     target = Target(adata, key if key_added is None else key_added, "rhlc", copy)
+    inside = leaves >= 0
     params: dict[str, Any] = {**entry["params"], "resolution": resolution, "n_clusters": n_clusters}
     if resolution is not None and n_clusters is None:
         n_branches = hierarchy.n_clusters_at(_check_resolution(resolution))
     elif n_clusters is not None and resolution is None:
-        counts = hierarchy.cluster_counts(np.unique(leaves))
+        counts = hierarchy.cluster_counts(leaves[inside])
         if check_whole("n_clusters", n_clusters, 1) > counts[-1]:
             raise ValueError(
-                f"n_clusters={n_clusters} is more than the {counts[-1]} that valleys separate in these cells. Ask for "
-                "fewer, or use ch.tl.phenograph, which also divides populations that have no valley."
+                f"n_clusters={n_clusters} is more than the {counts[-1]} leaves that the tree has for these cells. "
+                "Ask for fewer, or divide one cluster further with ch.tl.rhlc(adata, restrict_to=...)."
             )
         n_branches = int(np.searchsorted(counts, n_clusters)) + 1
     else:
         raise ValueError("Give either resolution or n_clusters.")
-    fields = target.clustering(hierarchy.clusters_of_leaves(n_branches)[leaves]) | {"leaves": leaves}
+    groups = hierarchy.clusters_of_leaves(n_branches)[leaves[inside]]
+    if "restrict_key" in params:
+        some = Restriction(inside, list(params["restrict_categories"]), key)
+        fields = {"labels": some.labels(adata, groups), "colors": None, "leaves": leaves}
+    else:
+        fields = target.clustering(groups) | {"leaves": leaves}
     if target.key != key:
         fields["weights"] = None  # any that are there belong to another run
-    return target.write(params, fields, hierarchy=hierarchy._asdict(), n_branches=n_branches)
+    tables = {"algorithm_version": entry["algorithm_version"], "hierarchy": hierarchy._asdict()}
+    return target.write(params, fields, **tables, n_branches=n_branches)
 
 
 def _check_resolution(resolution: float) -> float:

@@ -13,6 +13,7 @@ from .._common.neighbors import find_graph
 from .._common.results import Target
 from ..core.knn import in_safe_units
 from ..core.rhlc.learning import cell_radii
+from ..core.rhlc.survey import scale_of
 from ..core.rhlc.ties import untie
 from ..core.separation import Profile, adopt, pair_profile, touching_pairs
 
@@ -100,7 +101,7 @@ def separation(
         order, neighbors, distances = graph.neighbors
         points, unit = in_safe_units(graph.points[order])
         radii = cell_radii(distances / np.float32(unit))
-        untie(points, radii, seed, workers)
+        untie(points, radii, scale_of(points), workers)
         widened, labelled = adopt(codes[order], neighbors), codes[order] >= 0
         numbered = numbered or touching_pairs(points, widened, neighbors)
         with workers.single_threaded_blas():

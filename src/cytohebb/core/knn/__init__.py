@@ -25,11 +25,17 @@ class Neighbors(NamedTuple):
     distances: Floats
 
 
+def safe_centre(values: NDArray[np.floating]) -> NDArray[np.floating]:
+    """Return what to subtract before a cast to float32, which would round away a small spread around a large offset."""
+    if values.dtype == np.float32:
+        return np.zeros(values.shape[1], np.float32)
+    return np.median(values[:: len(values) // 100 + 1], axis=0)
+
+
 def in_safe_units(values: NDArray[np.floating]) -> tuple[Floats, float]:
     """Return float32 values near 1 in size, whose squares can neither overflow nor vanish, and their unit."""
-    if values.dtype != np.float32:
-        # Centred, or the cast would round away a small spread around a large offset
-        values = values - np.median(values[:: len(values) // 100 + 1], axis=0)
+    if (centre := safe_centre(values)).any():
+        values = values - centre
     # A power of two, so that scaling rounds nothing.
     exponent = int(np.frexp(max(values.max(), -values.min()))[1])
     return np.ascontiguousarray(np.ldexp(values, -exponent), dtype=np.float32), 2.0**exponent

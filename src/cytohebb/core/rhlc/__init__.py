@@ -5,16 +5,20 @@ from typing import NamedTuple
 import numpy as np
 
 from ..graph import Floats, Graph, Ints, Union, rename, unite, weigh
+from ..grouping import inverse
 from ..knn import Neighbors, in_safe_units, nearest_neighbors
 from ..parallel import Workers
-from .hierarchy import Hierarchy, build_hierarchy
+from .clusters import find_clusters
+from .hierarchy import Hierarchy
 from .islands import find_islands
 from .learning import cell_radii, initial_weights, learn
+from .survey import in_frame, prepare
 from .ties import untie
+from .tree import grow_tree
 
 
-class Valleys(NamedTuple):
-    """The default read-out."""
+class Result(NamedTuple):
+    """The default read-out. The weights are in the graph's order of cells, and the leaves in that of the values."""
 
     weights: Graph
     leaves: Ints
@@ -23,20 +27,25 @@ class Valleys(NamedTuple):
 
 def by_valleys(
     values: Floats, neighbors: Neighbors, union: Union, n_epochs: int, seed: int, workers: Workers
-) -> Valleys:
-    """Learn with each cell's own scale, merge assemblies into islands, and cut the islands at their valleys."""
-    points, unit = in_safe_units(values.take(neighbors.order, axis=0))
-    distances, order = neighbors.distances, None
-    if untie(points, cell_radii(distances) / np.float32(unit), seed, workers):
+) -> Result:
+    """Learn with each cell's own scale, find the islands and the straight cuts, and grow the tree."""
+    points, frame = in_frame(values)
+    order, distances, distance_unit = neighbors.order, neighbors.distances, np.float32(frame.unit)
+    places = inverse(order)
+    searched_again = untie(points, cell_radii(distances)[places] / distance_unit, frame.scale, workers)
+    if searched_again:
         order, indices, distances = nearest_neighbors(
             points, distances.shape[1], exact=False, seed=seed, workers=workers
         )
-        points, union, unit = points[order], unite(indices, workers), 1.0
+        union, distance_unit = unite(indices, workers), np.float32(1)
 
-    radii = cell_radii(distances)
+    radii, by_row = cell_radii(distances), inverse(order)
     initial = initial_weights(weigh(union, distances, workers), radii, workers)
-    learned, radii = learn(initial, n_epochs, seed, workers), radii / np.float32(unit)
-    leaves, hierarchy = build_hierarchy(points, radii, *find_islands(initial, learned, radii, workers), workers)
-    if order is not None:
-        learned, leaves[order] = rename(learned, order, workers), leaves.copy()
-    return Valleys(learned, leaves, hierarchy)
+    learned = learn(initial, n_epochs, seed, workers)
+    islands = find_islands(initial, learned, radii, workers)[by_row]
+    del initial
+    with workers.single_threaded_blas():
+        cells = prepare(points, frame, radii[by_row] / distance_unit, workers)
+        leaves, tree = grow_tree(cells, in_safe_units(values)[0], find_clusters(cells, islands, workers), workers)
+    tree = tree._replace(thresholds=tree.thresholds * frame.unit + tree.directions @ frame.centre)
+    return Result(rename(learned, places[order], workers) if searched_again else learned, leaves, tree)

@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+# Stored with each result. Raise it when the same call on the same data can give other clusters.
+ALGORITHM_VERSION = 2
+
 # Weights
 
 # A cell's radius is the distance to this neighbour, whatever k is, so that a large k cannot blur a narrow gap.
@@ -74,6 +77,65 @@ LEAST_SEAM_LOSS = 0.05
 USUAL_NARROWING, NARROWING_MARGIN = 3.0, 2.0
 # A gap
 GAP_CONTACT, GAP_STEEPNESS = 0.05, 3.0
+
+# Ties. Widths here and below are in units of the data's scale: the standard deviation of its two widest markers.
+
+PILE_WIDTH = 0.8  # the most that a pile is spread over
+PILE_STEP = 2.0  # a band with this many times the cells of the next is a pile
+ZERO_BAND, CEILING_BANDS = 0.05, (0.01, 0.03, 0.1)
+
+# Valleys
+
+BLUR_OF_SCALE, BLUR_OF_LINE = 0.09, 0.1
+# Margins on √count, whose standard deviation is ½. A marker that has to do with no other gets the wide one.
+MARGIN, WIDE_MARGIN, MARGIN_AT_THRESHOLD = 0.8, 1.1, 0.45
+DIP_WEIGHT, DIP_WEIGHT_AT_THRESHOLD = 0.75, 0.1
+SMALLEST_SIDE = 8
+
+# The survey
+
+INFORMATIVE = 0.02  # the relevance from which a marker has to do with others
+# A dip is evidence for a threshold by (CLEAR_DIP - dip) · √(cells on its smaller side).
+CLEAR_DIP, LEAST_EVIDENCE = 0.85, 3.0
+THRESHOLD_WINDOW = 0.3
+
+# Cuts
+
+N_WIDEST = 3
+LOCAL_SCALE = 3.0  # a cluster's own scale is at most this many of its standard deviations
+LEAST_Z = 3.5  # of a marker's difference between two sides
+LEAST_PART = 0.2  # a marker takes part in a cut from this share of the largest effect
+SHRINKAGE = 2.0
+VALLEY = 0.9
+PROMINENCE, SEPARATION_POWER, SHARE_POWER = 0.6, 1.5, 0.55
+DEEP_ENOUGH = 0.02  # valleys this deep count as equally good
+
+# Shadows
+
+# A shape is hollow if this share of its chords have, at their middle, under this share of the density at their ends.
+HOLLOW_SHARE, HOLLOW_DENSITY = 0.1, 0.3
+RIDGE_DIP, RIDGE_MARGIN = 0.6, 1.0
+DEEP_VALLEY = 0.25
+BLUR_OF_PLANE = 0.13
+
+# Clusters
+
+# The straight cuts have found an island if its F is this high: for all their parts in it, or for a single one.
+F_OF_PARTS, F_OF_ONE_PART = 0.8, 0.97
+RECLAIM_MARGIN = 4.0  # in log likelihood
+PRIOR_CELLS, LEAST_SPREAD, TELLING_SHARE = 30, 0.2, 0.1
+KEEP_APART = 2.0  # the resolution up to which a valley keeps two neighbouring parts apart
+SATURATED_SHARE = 0.6  # of the cells of a part, from which it may be an artefact of saturation
+SMALLEST_CLUSTER = 20
+CLEAR_GAP = 3.0  # the empty standard deviations that a smaller cluster needs
+
+# The tree
+
+MASS_POWER = 0.5
+N_LEAVES = 400
+EVENNESS, SIZE_POWER = 0.8, 0.3
+THRESHOLD_BONUS = 1.5
+LEAST_RELEVANCE, LEAST_VARIANCE = 0.05, 0.05
 
 # The paper's read-out
 

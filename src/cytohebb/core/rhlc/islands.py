@@ -135,8 +135,8 @@ def _join(first: NDArray[np.intp], second: Ints, sparseness: Sums) -> tuple[Ints
     return renumber(groups)
 
 
-def find_islands(initial: Graph, learned: Graph, radii: Floats, workers: Workers) -> tuple[Ints, Borders]:
-    """Return each cell's island, and the borders between the islands."""
+def find_islands(initial: Graph, learned: Graph, radii: Floats, workers: Workers) -> Ints:
+    """Return each cell's island."""
     masses, no_fences = strengths(learned, workers), np.zeros(learned.n_nodes, np.int32)
     assemblies, _ = gather(learned, masses, 1 / (ASSEMBLY_SIZE * masses.mean()), no_fences, GATHERING_ROUNDS, workers)
     groups = _join_small(learned, assemblies, workers)
@@ -159,4 +159,4 @@ def find_islands(initial: Graph, learned: Graph, radii: Floats, workers: Workers
                 islands, borders = names[islands], borders.merged(names, n_groups, workers)
                 inside = insides(borders)
                 partners, doubts = _choose_partners(borders, inside, sizes, widths)
-    return islands[groups], borders
+    return islands[groups]

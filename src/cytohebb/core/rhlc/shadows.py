@@ -14,15 +14,10 @@ from numpy.typing import NDArray
 
 from ..graph import Floats
 from ..parallel import kernel
-from .valleys import MARGIN
+from .constants import BLUR_OF_PLANE, HOLLOW_DENSITY, HOLLOW_SHARE, RIDGE_DIP, RIDGE_MARGIN
 
-# A shape is hollow if this share of its chords have, at their middle, under this share of the density at their ends.
-HOLLOW_SHARE, HOLLOW_DENSITY = 0.1, 0.3
-RIDGE_DIP = 0.6
-DEEP_VALLEY = 0.25
-_BLUR = 0.13  # of the spread in the plane
 _N_BINS, _BINS_PER_BLUR = 96, 1.5
-_N_CHORDS = 512
+_CHORDS, _N_CHORDS_IN_SPACE = np.random.default_rng(0).random((2, 512)), 128
 
 _BELL = np.exp(-0.5 * (np.subtract.outer(np.arange(_N_BINS), np.arange(_N_BINS)) / _BINS_PER_BLUR) ** 2)
 _BELL *= np.sqrt(2)  # gives a smoothed count the variance of a Poisson count
@@ -37,7 +32,7 @@ class Plane(NamedTuple):
 
     def is_hollow(self) -> bool:
         """Tell whether many chords between cells pass through nearly empty space."""
-        a, b = np.random.default_rng(0).integers(len(self.along), size=(2, _N_CHORDS))
+        a, b = (_CHORDS * len(self.along)).astype(np.intp)
         ends = np.minimum(*(self.density[self.along[end], self.across[end]] for end in (a, b)))
         middles = self.density[(self.along[a] + self.along[b]) // 2, (self.across[a] + self.across[b]) // 2]
         return bool(np.mean(middles + 1 < HOLLOW_DENSITY * ends) > HOLLOW_SHARE)
@@ -49,7 +44,7 @@ class Plane(NamedTuple):
         n_below = len(side) - side.sum()
         low, high = np.searchsorted(np.cumsum(np.bincount(self.along)), [n_below, n_below + 1]).clip(1, _N_BINS - 2)
         saddle, peak = ridge[low - 1 : high + 2].min(), min(ridge[: low + 1].max(), ridge[high:].max())
-        return bool(saddle + MARGIN < RIDGE_DIP**0.5 * (peak - MARGIN))
+        return bool(saddle + RIDGE_MARGIN < RIDGE_DIP**0.5 * (peak - RIDGE_MARGIN))
 
 
 def plane_of(markers: Floats, covariance: NDArray[np.float64], direction: Floats) -> Plane:
@@ -57,7 +52,7 @@ def plane_of(markers: Floats, covariance: NDArray[np.float64], direction: Floats
     line = direction / (np.linalg.norm(direction.astype(np.float64)) or 1)
     flatten = np.eye(len(line)) - np.outer(line, line)
     axes = np.stack([line, flatten @ np.linalg.eigh(flatten @ covariance @ flatten)[1][:, -1]])
-    bin_width = _BLUR * np.sqrt(np.trace(axes @ covariance @ axes.T)) / _BINS_PER_BLUR or 1
+    bin_width = BLUR_OF_PLANE * np.sqrt(np.trace(axes @ covariance @ axes.T)) / _BINS_PER_BLUR or 1
     along, across = ((axes / bin_width).astype(np.float32) @ markers + _N_BINS / 2).clip(0, _N_BINS - 1).astype(np.intp)
     counts = np.bincount(along * _N_BINS + across, minlength=_N_BINS**2).reshape(_N_BINS, _N_BINS)
     return Plane(_BELL @ counts.astype(np.float64) @ _BELL, along, across)
@@ -88,6 +83,6 @@ def _count_hollow(points: Floats, reach: Floats, chords: NDArray[np.int64], enou
 
 def is_thin_and_curved(points: Floats, radii: Floats, spread: float) -> bool:
     """Tell whether many chords between cells pass through empty space, in all dimensions."""
-    chords = np.random.default_rng(0).integers(len(points), size=(_N_CHORDS // 4, 2))
-    reach, allowed = np.maximum(2 * radii, np.float32(_BLUR * spread)), int(HOLLOW_SHARE * len(chords))
+    chords = (_CHORDS.reshape(-1, 2)[:_N_CHORDS_IN_SPACE] * len(points)).astype(np.int64)
+    reach, allowed = np.maximum(2 * radii, np.float32(BLUR_OF_PLANE * spread)), int(HOLLOW_SHARE * len(chords))
     return bool(_count_hollow(points, reach, chords, allowed) > allowed)

@@ -1,87 +1,135 @@
-"""Values that many cells share exactly: whole counts, and zeros.
+"""Values at which cells pile up: ion counts, zero, and the top of a detector's scale.
 
-Ties put spikes into profiles and, with few markers, break a neighbour graph into sheets and heaps that are no
+Piles put spikes into profiles and, with few markers, break a neighbour graph into sheets and heaps that are no
 populations. So they are spread out, much as cytometry software spreads counts for display:
 
-- a count, over the step to the next count;
-- the zeros, to below zero, as densely as the values just above them;
-- zeros that look like dropouts (far from the marker's other values, and unrelated to the other markers), over the
-  marker's other values.
+- a count, over the step to the next count, also after it was multiplied by a bead factor;
+- a pile at either end, outwards, as densely as the values next to it, but no wider than a negative population.
+
+No value crosses a real gap, so cells that are negative for a bimodal marker stay apart from the positive ones.
 """
 
+from math import erf
+
 import numpy as np
-from numpy.typing import NDArray
 
 from ..graph import Floats
 from ..parallel import Workers
+from . import constants
 
 _SAMPLE = 8192
 # Fewer values than this are categories, not measurements.
 _LEAST_LEVELS = 4
-_DROPOUT_GAP, _DROPOUT_CORRELATION = 1.5, 0.2
+_LEAST_PILE = 0.003
 # Ties have decided the neighbours when spreading moves this share of the cells by so many neighbourhood radii.
 _DISPLACED_SHARE, _DISPLACED_RADII = 0.02, 0.5
-# Zeros are spread generously, and most of that move crosses no gap in the graph.
-_WEIGHT_OF_ZEROS = 1 / 6
+# Piles are spread generously, and most of that move crosses no gap in the graph.
+_WEIGHT_OF_PILES = 1 / 6
+# A half-normal that starts at the height 1, and the share of it up to each point
+_DEPTHS = np.linspace(0, 2.8, 29)
+_SHARES = np.array([erf(depth * np.sqrt(np.pi) / 2) for depth in _DEPTHS])
 
 
-def _are_dropouts(at_floor: NDArray[np.bool_], deciles: Floats, others: Floats) -> bool:
-    widths = np.diff(deciles)
-    if widths[0] <= _DROPOUT_GAP * widths[1:].mean(where=widths[1:] <= np.median(widths[1:])):
-        return False
-    contrast = (at_floor - at_floor.mean()) / at_floor.std()
-    return bool(np.all(np.abs(contrast @ others) / len(others) <= _DROPOUT_CORRELATION * others.std(axis=0) + 1e-9))
+def _sample(values: Floats) -> Floats:
+    return values[:: len(values) // _SAMPLE + 1]
 
 
-def _spread(values: Floats, sample: Floats, marker: int, finest: float, rng: np.random.Generator) -> Floats | None:
-    """Spread one marker, or return None if it has no ties to speak of. Steps below ``finest`` do not matter."""
-    levels, counts = np.unique(sample[:, marker], return_counts=True)
-    if not _LEAST_LEVELS <= len(levels) < 0.99 * len(sample):
-        return None
+def _count(values: Floats, low: float, high: float) -> int:
+    return int(np.count_nonzero((values > low) & (values <= high)))
+
+
+def _pile_width(sample: Floats, edge: float, scale: float) -> float:
+    """Return the width over which the cells up to an edge are as dense as those just above it."""
+    reach = 0.2 * scale
+    matching = reach * np.count_nonzero(sample <= edge) / (_count(sample, edge, edge + reach) + 1)
+    return min(matching, constants.PILE_WIDTH * scale)
+
+
+def _step_of_scaled_counts(sample: Floats) -> float:
+    """Return the size of one count if the lowest values are bands at 0, 1, 2 and 3 counts, and otherwise 0."""
+    above = np.sort(sample[sample > sample.min()] - sample.min())
+    if len(above) == len(sample) - 1 or len(above) < 100:
+        return 0.0
+    one, gap, two, three = np.diff(np.searchsorted(above, above[0] * np.array([1, 1.45, 1.9, 2.7, 4])))
+    is_banded = one > max(gap, _LEAST_PILE * len(sample)) and one / 50 < two < 4 * one and three < 4 * two
+    return float(above[one // 2]) if is_banded and gap < two + one / 10 and two > gap / 2 else 0.0
+
+
+def _spread(values: Floats, scale: float, finest: float, rng: np.random.Generator) -> None:
+    """Spread the ties of one marker. Steps below ``finest`` do not matter."""
+    sample = _sample(values).copy()
+    n_levels, step = len(np.unique(sample)), _step_of_scaled_counts(sample)
+    if n_levels < _LEAST_LEVELS or (n_levels >= (1 - _LEAST_PILE) * len(sample) and not step):
+        return
     levels, counts = np.unique(values, return_counts=True)
+    piles = [np.flatnonzero(values == levels[end]) for end in (0, -1)]
+    depths = [np.interp(rng.random(len(pile)), _SHARES, _DEPTHS) for pile in piles]
     gaps = np.diff(levels)
     # Neither side reaches much further than the other, so that a real gap beside a common value stays open.
     down, up = np.r_[gaps[1], gaps], np.r_[gaps, gaps[-2]]
     down, up = np.minimum(down, 1.5 * up), np.minimum(up, 1.5 * down)
-    spread = values.copy()
-    if (tied := np.flatnonzero((counts[1:] > 1) & (up[1:] > finest)) + 1).size:
+    if step > 2 * up[0]:
+        values += rng.triangular(-step, 0, step, len(values))
+        up[0] = step
+    elif (tied := np.flatnonzero((counts > 1) & (up > finest))).size:
         cells = np.flatnonzero(np.isin(values, levels[tied]))
         level, shares = np.searchsorted(levels, values[cells]), rng.triangular(-1, 0, 1, len(cells))
-        spread[cells] += shares * np.where(shares < 0, down[level], up[level])
-
-    at_floor, sample_at_floor = values == levels[0], sample[:, marker] == levels[0]
-    if sample_at_floor.sum() > max(2, len(sample) / 200):
-        above = spread[~at_floor]
-        above.sort()
-        deciles = above[np.arange(10) * len(above) // 10]
-        deciles[0] = levels[0] + up[0] / 2
-        if _are_dropouts(sample_at_floor, deciles, np.delete(sample, marker, axis=1)):
-            # Drawn between quantiles, since copies of the few extreme values would form heaps of their own
-            lower = np.geomspace(min(16 / len(above), 0.1), 0.5, 12)
-            shares = np.r_[lower, 1 - lower[-2::-1]]
-            spread[at_floor] = np.interp(
-                rng.uniform(shares[0], shares[-1], counts[0]), shares, np.quantile(above, shares)
-            )
-        else:
-            width = min((deciles[1] - deciles[0]) * counts[0] / (len(above) / 10), 2 * values.std())
-            spread[at_floor] = deciles[0] - np.abs(rng.standard_normal(counts[0], np.float32)) * (
-                0.8 * max(width, up[0])
-            )
-    return spread
+        values[cells] += shares * np.where(shares < 0, down[level], up[level])
+    for sign, end, inward in ((1, 0, up[0]), (-1, -1, down[-1])):
+        if counts[end] > max(2, _LEAST_PILE * len(values)):
+            edge = sign * levels[end] + inward / 2
+            width = max(_pile_width(sign * sample, edge, max(scale, 5 * inward)), inward)
+            values[piles[end]] = sign * (edge - width * depths[end])
 
 
-def untie(points: Floats, radii: Floats, seed: int, workers: Workers) -> bool:
+def untie(points: Floats, radii: Floats, scale: float, workers: Workers) -> bool:
     """Spread out the ties, in place. Return whether they had decided who the neighbours are."""
-    rows = slice(None, None, len(points) // _SAMPLE + 1)
-    sample, finest = points[rows].copy(), 0.1 * float(np.median(radii[rows]))
+    before, radii = _sample(points).copy(), _sample(radii)
+    finest = min(0.1 * float(np.median(radii)), 0.02 * scale)
 
-    def spread(marker: int) -> Floats | None:
-        return _spread(points[:, marker].copy(), sample, marker, finest, np.random.default_rng([seed, marker]))
+    def spread(marker: int) -> None:
+        # The draws are fixed, so that neither the seed nor another marker can move a valley.
+        _spread(points[:, marker], scale, finest, np.random.default_rng(marker))
 
-    for marker, values in enumerate(workers.map(spread, range(points.shape[1]))):
-        if values is not None:
-            points[:, marker] = values
-    moves = np.linalg.norm(
-        (points[rows] - sample) * np.where(sample == sample.min(axis=0), _WEIGHT_OF_ZEROS, 1), axis=1
-    )
-    return bool((moves > _DISPLACED_RADII * radii[rows]).mean() > _DISPLACED_SHARE)
+    workers.map(spread, range(points.shape[1]))
+    in_pile = (before == before.min(axis=0)) | (before == before.max(axis=0))
+    moves = np.linalg.norm((_sample(points) - before) * np.where(in_pile, _WEIGHT_OF_PILES, 1), axis=1)
+    return bool((moves > _DISPLACED_RADII * radii).mean() > _DISPLACED_SHARE)
+
+
+def _is_pile(sample: Floats, edge: float, band: float) -> bool:
+    """Tell whether a narrow band below an edge holds far more cells than the band above it."""
+    in_band, next_to_it = _count(sample, edge - band, edge), _count(sample, edge, edge + band)
+    return in_band > max(_LEAST_PILE * len(sample), constants.PILE_STEP * next_to_it + 3 * in_band**0.5)
+
+
+def find_ceilings(points: Floats, scale: float) -> Floats:
+    """Return the value above which each marker's events are saturated, or infinity. Compensation blurs their pile."""
+    ceilings = np.full(points.shape[1], np.inf, np.float32)
+    for marker, sample in enumerate(_sample(points).T):
+        top = float(np.quantile(sample, 0.999))
+        piles = (
+            band for band in scale * np.array(constants.CEILING_BANDS) if _is_pile(-sample, band - top, 1.01 * band)
+        )
+        ceilings[marker] = top - next(piles, -np.inf)
+    return ceilings
+
+
+def _stretch(values: Floats, sign: int, edge: float, scale: float) -> None:
+    """Stretch the values beyond an edge outwards, in their order."""
+    cells, width = np.flatnonzero(sign * values <= edge), _pile_width(sign * _sample(values), edge, scale)
+    if len(depths := edge - sign * values[cells]):
+        wanted = np.interp(depths, np.quantile(_sample(depths), _SHARES), _DEPTHS * width)
+        values[cells] = sign * (edge - np.maximum(depths, wanted))
+
+
+def widen_piles(points: Floats, zeros: Floats, ceilings: Floats, scale: float, workers: Workers) -> None:
+    """Widen, in place, the piles that are no exact ties: randomised zeros, and saturated events after compensation."""
+
+    def widen(marker: int) -> None:
+        if _is_pile(_sample(points[:, marker]), zeros[marker], constants.ZERO_BAND * scale):
+            _stretch(points[:, marker], 1, zeros[marker], scale)
+        if np.isfinite(ceilings[marker]):
+            _stretch(points[:, marker], -1, -ceilings[marker], scale)
+
+    workers.map(widen, range(points.shape[1]))

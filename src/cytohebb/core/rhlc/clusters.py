@@ -1,0 +1,128 @@
+"""The default clusters: straight cuts, corrected by the islands, with their fragments and strays rejoined."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..graph import Ints
+from ..grouping import members_of
+from ..parallel import Workers
+from . import constants
+from .cuts import SAMPLE, Cells, best_cut, cut_of
+from .reclaiming import reclaim
+
+_ENOUGH_TO_COMPARE = 200
+
+
+class Cluster(NamedTuple):
+    """Some rows in rising order, and the resolution at which they broke away from a larger group."""
+
+    rows: Ints
+    resolution: float = 0.0
+
+
+def cut_up(cells: Cells, roots: list[Ints], workers: Workers, title: str = "Cuts") -> list[Cluster]:
+    """Cut each group of rows again and again at the default resolution. Return the parts by their first row."""
+    parts = []
+
+    def cut(item: tuple[Cluster, float]) -> list[tuple[Cluster, float]]:
+        (rows, own), reached = item
+        if not (found := best_cut(cells, rows)):
+            parts.append(item[0])
+            return []
+        reached = max(reached, found.resolution)
+        smaller, larger = sorted((rows[found.side], rows[~found.side]), key=len)
+        return [(Cluster(larger, own), reached), (Cluster(smaller, reached), reached)]
+
+    for _ in workers.track(workers.grow(cut, [(Cluster(rows), 0.0) for rows in roots]), title):
+        pass
+    return sorted(parts, key=lambda part: part.rows[0])
+
+
+def _follow_islands(cells: Cells, parts: list[Cluster], islands: Ints, workers: Workers) -> list[Cluster]:
+    """Take out each island that the straight cuts have missed, or have sliced where it has no valley of its own."""
+    sizes = np.bincount(islands)
+    members = members_of(islands, len(sizes))
+    shared = np.array([np.bincount(islands[part.rows], minlength=len(sizes)) for part in parts])
+    homes, part_sizes = shared.argmax(axis=1), shared.sum(axis=1)
+    f_of_all = (
+        2 * np.bincount(homes, shared.max(axis=1), len(sizes)) / (sizes + np.bincount(homes, part_sizes, len(sizes)))
+    )
+    f_of_best = (2 * shared / np.add.outer(part_sizes, sizes)).max(axis=0)
+    # The largest island is what is left once the others are out.
+    missed = (f_of_all < constants.F_OF_PARTS) & (sizes < sizes.max())
+    in_doubt = np.flatnonzero(~missed & (f_of_best < constants.F_OF_ONE_PART))
+    whole = in_doubt[np.array(workers.map(lambda island: not best_cut(cells, members[island]), in_doubt), bool)]
+    own = [Cluster(members[island]) for island in whole]
+    own += cut_up(cells, [members[island] for island in np.flatnonzero(missed)], workers)
+    missed[whole] = True
+    kept = [part._replace(rows=part.rows[~missed[islands[part.rows]]]) for part in parts]
+    return [part for part in kept if len(part.rows)] + own
+
+
+def _homes(parts: list[Cluster], islands: Ints) -> Ints:
+    return np.array([np.bincount(islands[rows]).argmax() for rows, _ in parts], np.int32)
+
+
+def _reclaim(cells: Cells, parts: list[Cluster], islands: Ints, workers: Workers) -> list[Cluster]:
+    labels = reclaim(cells, [rows for rows, _ in parts], _homes(parts, islands), islands, workers)
+    return [
+        part._replace(rows=rows) for part, rows in zip(parts, members_of(labels, len(parts)), strict=True) if len(rows)
+    ]
+
+
+def _stand_clear(cells: Cells, few: Ints, many: Ints) -> bool:
+    """Tell whether a few cells are a tight group beyond a wide gap, and not strays."""
+    ours, theirs = cells.points[few], cells.points[many[:: len(many) // SAMPLE + 1]]
+    line = (ours.mean(axis=0) - theirs.mean(axis=0)).astype(np.float64)
+    near, far = theirs @ line, ours @ line
+    gap = np.quantile(far, 0.1) - np.quantile(near, 0.999)
+    return len(few) >= constants.SMALLEST_SIDE and bool(gap > constants.CLEAR_GAP * max(near.std(), far.std()))
+
+
+def _are_saturated_tail(cells: Cells, few: Ints, many: Ints) -> bool:
+    """Tell whether some cells are only those of a population that went off a marker's scale.
+
+    Compensation then removes too little of that marker from the others, which can open a valley in them.
+    """
+    ours, theirs = (cells.points[rows[:: len(rows) // SAMPLE + 1]] for rows in (few, many))
+    saturated = (ours > cells.ceilings).mean(axis=0) > constants.SATURATED_SHARE
+    reaching = (
+        np.quantile(theirs[:, saturated], 0.99, axis=0)
+        > cells.ceilings[saturated] - constants.THRESHOLD_WINDOW * cells.scale
+    )
+    return bool((reaching & (np.median(theirs[:, saturated], axis=0) < cells.ceilings[saturated])).any())
+
+
+def _have_valley(cells: Cells, few: Ints, many: Ints) -> bool:
+    rows = np.concatenate([few, many])
+    step = max(1, min(len(rows) // SAMPLE, len(few) // _ENOUGH_TO_COMPARE))
+    is_few, share = np.arange(0, len(rows), step) < len(few), len(rows) / len(cells.points)
+    return cut_of(cells, rows[::step], constants.KEEP_APART, share, is_few) is not None
+
+
+def _rejoin(cells: Cells, parts: list[Cluster], islands: Ints) -> list[Cluster]:
+    """Let each part, smallest first, join the nearest if it is strays, has no valley towards it, or is saturated."""
+    centres = np.array([cells.points[rows[:: len(rows) // SAMPLE + 1]].mean(axis=0) for rows, _ in parts], np.float64)
+    homes = _homes(parts, islands)
+    left = dict(enumerate(parts))
+    for part in np.argsort([len(rows) for rows, _ in parts], kind="stable"):
+        if not (others := [other for other in left if other != part]):
+            break
+        host = others[np.square(centres[others] - centres[part]).sum(axis=1).argmin()]
+        few, many = sorted((left[part].rows, left[host].rows), key=len)
+        if len(few) < constants.SMALLEST_CLUSTER:
+            stays = _stand_clear(cells, few, many)
+        else:
+            stays = homes[part] != homes[host] or _have_valley(cells, few, many)
+        if not stays or _are_saturated_tail(cells, few, many):
+            centres[host] = np.average(centres[[part, host]], 0, [len(left[each].rows) for each in (part, host)])
+            left[host] = Cluster(np.concatenate([many, few]), min(left[host].resolution, left.pop(part).resolution))
+    return [part._replace(rows=np.sort(part.rows, kind="stable")) for part in left.values()]
+
+
+def find_clusters(cells: Cells, islands: Ints, workers: Workers) -> list[Cluster]:
+    """Return the clusters of the default resolution."""
+    parts = cut_up(cells, [np.arange(len(cells.points), dtype=np.int32)], workers)
+    parts = _follow_islands(cells, parts, islands, workers)
+    return _rejoin(cells, _reclaim(cells, parts, islands, workers), islands)
