@@ -16,6 +16,12 @@ from numpy.typing import NDArray
 import cytohebb as ch
 
 SCORES = ["unweighted_f", "weighted_f", "matched_f"]
+SEEDS = range(3)
+VARIANTS: dict[str, dict[str, Any]] = {
+    "default": {},
+    "learning off": {"n_epochs": 0},
+    "paper's read-out": {"readout": "components"},
+}
 
 
 def load(path: Path) -> tuple[NDArray[np.float32], NDArray[np.str_]]:
@@ -30,6 +36,19 @@ def score(truth: Any, clusters: Any) -> dict[str, float]:
     adata = AnnData(obs={"truth": pd.Categorical(truth), "found": clusters})
     ch.tl.fmeasure(adata, "truth", "found")
     return adata.uns["fmeasure"]["summary"].loc["found", SCORES].to_dict() | {"clusters": len(clusters.unique())}
+
+
+def f_of_gates(truth: Any, clusters: Any) -> pd.Series:
+    """Return each gate's best F against any cluster. Ungated cells do not count."""
+    shared = pd.crosstab(np.asarray(truth), np.asarray(clusters)).drop(index="", errors="ignore")
+    f = 2 * shared / np.add.outer(shared.sum(axis=1).to_numpy(), shared.sum().to_numpy())
+    return f.drop(columns="unassigned", errors="ignore").max(axis=1)
+
+
+def rhlc(values: np.ndarray, **options: Any) -> np.ndarray:
+    """Return the labels."""
+    ch.tl.rhlc(adata := AnnData(values.astype(np.float32)), **options)
+    return adata.obs["rhlc"].to_numpy()
 
 
 def fastest(function: Callable[[], Any], repeats: int = 3) -> tuple[float, Any]:

@@ -52,11 +52,13 @@ def run_scanpy(values: np.ndarray, threads: int) -> Any:
     return adata.obs["leiden"]
 
 
-def run_flowsom(values: np.ndarray, _threads: int) -> Any:
-    """Run a 10 x 10 map with 20 metaclusters."""
+def run_flowsom(values: np.ndarray, _threads: int, seed: int = 0, n_clusters: int = 20) -> Any:
+    """Run a 10 x 10 map with metaclusters."""
     from flowsom.models import FlowSOMEstimator
 
-    return np.asarray(FlowSOMEstimator(xdim=10, ydim=10, n_clusters=20, seed=0).fit_predict(values), dtype=int)
+    return np.asarray(
+        FlowSOMEstimator(xdim=10, ydim=10, n_clusters=n_clusters, seed=seed).fit_predict(values), dtype=int
+    )
 
 
 def run_reference(values: np.ndarray, threads: int) -> Any:
@@ -97,7 +99,8 @@ STAGES = {
     | {
         "cytohebb.core.rhlc.learn": "learning",
         "cytohebb.core.rhlc.find_islands": "islands",
-        "cytohebb.core.rhlc.build_hierarchy": "cuts",
+        "cytohebb.core.rhlc.find_clusters": "cuts",
+        "cytohebb.core.rhlc.grow_tree": "tree",
     },
     "phenograph": OUR_GRAPH
     | {"cytohebb.tl._phenograph.jaccard_graph": "jaccard", "cytohebb.tl._phenograph.communities": "communities"},

@@ -68,4 +68,5 @@ def blobs(seed: int, shape: tuple[int, int]) -> Iterator[tuple[str, np.ndarray]]
     yield "cube", rng.random(shape)
     yield "log-normal", rng.lognormal(0, 0.75, shape)
     yield "counts", np.arcsinh(rng.negative_binomial(1, 0.25, shape) / 5)
-    yield "30% dropouts", np.arcsinh(rng.gamma(2, 1, shape)) * (rng.random(shape) > 0.3)
+    yield "scaled counts", np.arcsinh(rng.poisson(1.5, shape) * rng.uniform(1, 1.15, (shape[0], 1)) / 5)
+    yield "saturated", rng.normal(size=shape).clip(max=1.8)

@@ -114,6 +114,7 @@ CALLS = {
     "get.frequencies": (lambda a: ch.get.frequencies(a, "gate"), returned),
     "get.medians": (lambda a: ch.get.medians(a, "gate", by="sample"), returned),
     "get.differential_abundance": (lambda a: ch.get.differential_abundance(a, "gate", "condition"), returned),
+    "get.splits": (lambda a: ch.get.splits(a)[["description", "valley", "threshold"]].head(1), returned),
     "get.technology": (ch.get.technology, returned),
     "pl.biaxial": (lambda a: ch.pl.biaxial(a, detector(a, 0), detector(a, 1), color="gate"), drawing),
     "pl.clean": (ch.pl.clean, drawing),
@@ -130,6 +131,7 @@ CALLS = {
 # What has to run first. It runs on the plain object, which is made awkward afterwards.
 EARLIER = {
     "tl.recut": CALLS["tl.rhlc"][0],
+    "get.splits": CALLS["tl.rhlc"][0],
     "pl.hierarchy": CALLS["tl.rhlc"][0],
     "pl.sweep": lambda a: ch.tl.sweep(a, "gate", "dbscan", {"eps": [1000.5, 2500.5]}),
     "pl.clean": lambda a: ch.pp.clean(a, by=None),
@@ -274,7 +276,7 @@ REFUSALS = {
     },
     "repeated channel names": {"tl.transfer": "no single channel.*Rename"},
     "fewer cells than k": {NEED_K: "smaller (k|perplexity)", "pl.sweep": "other cells"},
-    "identical events": {"tl.recut|pl.hierarchy": "does not fit", "pl.sweep": "other cells"},
+    "identical events": {"tl.recut|pl.hierarchy|get.splits": "does not fit", "pl.sweep": "other cells"},
     **{
         case: {"pl.sweep": "other cells or gates"}
         for case in CASES
@@ -320,6 +322,7 @@ KNOWN = {
     ),
     "get.medians": lambda found, a: np.allclose(found, by_hand(a).median(), equal_nan=True),
     "get.differential_abundance": lambda found, _: found["p_value"].between(0, 1).all(),
+    "get.splits": lambda found, a: list(found["valley"]) == [True] * (a.n_obs > 1),
     "get.technology": lambda found, _: found == "flow",
     **{name: lambda found, _: np.isfinite(found[1]).any() for name in CALLS if name.startswith("pl.")},
 }

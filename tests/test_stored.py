@@ -139,6 +139,14 @@ def test_it_recuts(adata):
     assert (pd.crosstab(gated.obs["rhlc"], gated.obs["gate"]) > 0).sum().tolist() == [1, 1, 1]
 
 
+def test_its_splits_are_described_where_they_were_kept(adata):
+    table, is_first_format = ch.get.splits(adata), adata.uns["rhlc"]["format_version"] == 1
+    assert table.iloc[0][["n_high", "n_low"]].sum() == pytest.approx(adata.obs["sketch_weight"].sum(), abs=3)
+    assert set(table["description"] == "") == set(table["threshold"].isna()) == {is_first_format}
+    ch.tl.recut(adata, n_clusters=2)
+    assert adata.uns["rhlc"]["algorithm_version"] == (1 if is_first_format else 2)
+
+
 def test_its_graph_is_still_used(adata, logged_warnings):
     ch.tl.phenograph(adata, key_added="again")
     assert not logged_warnings

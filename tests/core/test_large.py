@@ -13,7 +13,7 @@ from cytohebb._common.memory import peak_bytes
 from cytohebb.core import fuzzy, graph, moving
 from cytohebb.core.knn import nearest_neighbors
 from cytohebb.core.parallel import Workers
-from cytohebb.core.rhlc import components, islands, learning, neurons
+from cytohebb.core.rhlc import borders, components, islands, learning, neurons
 from cytohebb.core.rhlc.constants import SHORT_RANGE
 
 N_CELLS, K = 400, 8
@@ -55,15 +55,14 @@ def every_stage(offset):
 
     masses = graph.strengths(weighted, workers)
     groups, n_groups = moving.gather(weighted, masses, 0.002, np.zeros(N_CELLS, "i4"), 2, workers)
-    found, borders = islands.find_islands(weighted, weighted, radii, workers)
     return [
         *kept,
         state.x,
         moving.polish(weighted, masses, 0.001, groups, 2, workers),
         *graph.coarsen(weighted, groups, n_groups, workers),
         *graph.rename(weighted, np.arange(N_CELLS, dtype="i4")[::-1].copy(), workers),
-        found,
-        borders.sums,
+        islands.find_islands(weighted, weighted, radii, workers),
+        borders.measure_borders(weighted, weighted, radii, groups, groups, workers).sums,
     ]
 
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-from scipy.stats import norm
+from scipy import stats
 
 from cytohebb.core.graph import unite, weigh
 from cytohebb.core.knn import nearest_neighbors
 from cytohebb.core.parallel import Workers
 from cytohebb.core.rhlc import borders, components, learning, neurons, valleys
-from cytohebb.core.rhlc.constants import LONG_RANGE, SHORT_RANGE
+from cytohebb.core.rhlc.constants import LONG_RANGE, SHORT_RANGE, VALLEY
 
 
 @pytest.fixture(scope="module")
@@ -122,19 +122,31 @@ def test_border_sums_survive_merging(network, workers):
         np.testing.assert_allclose(merged.sums[:, column], (member.T @ links @ member)[places], rtol=1e-4)
 
 
-def ratio_of(density):
-    places = (np.arange(valleys.N_BINS + 2) - valleys.N_BINS / 2 - 0.5) / valleys.BINS_PER_SD
-    ratios, cuts = valleys.deepest_valleys(1e12 * density(places)[None], np.zeros(1), 8)
-    return ratios[0], cuts[0]
+def valley_in(values, threshold=np.nan):
+    positions = np.asarray(values, "f4")[None]
+    found = valleys.deepest_valleys(positions, np.zeros(1), 1.0, np.ones(1), np.array([threshold]))
+    return [field[0] for field in found]
+
+
+def evenly(distribution, n_cells=2_000_000):
+    return distribution.ppf((np.arange(n_cells) + 0.5) / n_cells)
 
 
 def test_valley_between_equal_peaks_is_its_height_over_theirs():
-    ratio, cut = ratio_of(lambda x: norm.pdf(x, -2) + norm.pdf(x, 2))
-    blurred = np.hypot(1, 1 / valleys.BINS_PER_SD)
-    assert ratio == pytest.approx(2 * np.exp(-2 / blurred**2), rel=0.02)
-    assert abs(cut) < 0.1
+    ratio, place, dip = valley_in(np.r_[evenly(stats.norm(1)), evenly(stats.norm(5))])
+    assert ratio == pytest.approx(2 * np.exp(-2), rel=0.04)
+    assert dip == pytest.approx(ratio, rel=0.02)
+    assert place == pytest.approx(3, abs=0.05)
 
 
-@pytest.mark.parametrize("density", [norm.pdf, lambda x: 1 / (1 + x**2), lambda x: (x > 0) * np.exp(-np.abs(x))])
-def test_one_population_has_no_valley(density):
-    assert ratio_of(density)[0] > 0.97
+@pytest.mark.parametrize("shape", [stats.norm(), stats.t(4), stats.expon(), stats.uniform(0, 4), stats.lognorm(0.5)])
+def test_one_population_has_no_valley(shape):
+    assert valley_in(evenly(shape, 200_000))[0] > 0.97
+
+
+def test_a_known_threshold_finds_a_shoulder_but_makes_no_valley_in_one_population():
+    shoulder = np.r_[evenly(stats.norm(), 20_000), evenly(stats.norm(3.2), 1_500)]
+    ratio, place, _ = valley_in(shoulder, threshold=2.4)
+    assert ratio < VALLEY < valley_in(shoulder)[0]
+    assert place == pytest.approx(2.4, abs=0.3)
+    assert valley_in(evenly(stats.norm(), 20_000), threshold=1)[0] == 1

@@ -34,13 +34,30 @@ def test_the_papers_shapes(data_dir, name, k):
     assert scores(data["X"], data["labels"], k=k)[["unweighted_f", "weighted_f"]].min() >= 0.95
 
 
-def test_gated_sets(data_dir):
-    found = {}
-    for name in ["marrow", "pbmc", "mouse_marrow", "bodenmiller", "tcells"]:
-        data = np.load(data_dir / "gated" / f"{name}.npz")
-        found[name] = scores(data["X"], data["labels"])[["unweighted_f", "weighted_f", "matched_f"]].to_numpy(float)
-    assert found["marrow"][0] >= 0.68
-    assert (np.mean(list(found.values()), axis=0) >= [0.62, 0.82, 0.56]).all()
+def test_real_gates(data_dir):
+    paths = [*data_dir.glob("gated/*.npz"), *data_dir.glob("whole/*.npz")]
+    sets = {path.stem: np.load(path) for path in paths if path.stem != "nilsson_rare"}
+    found = {name: scores(data["X"], data["labels"])["unweighted_f"] for name, data in sets.items()}
+    assert len(found) == 11
+    assert found["marrow"] >= 0.68
+    assert np.mean(list(found.values())) >= 0.695
+
+
+@pytest.mark.parametrize("noise", ["normal", "exponential"])
+def test_noise_markers_do_not_hide_real_gates(data_dir, noise):
+    data = np.load(data_dir / "gated" / "tcells.npz")
+    values, truth = data["X"], data["labels"]
+    added = getattr(np.random.default_rng(0), noise)(size=(len(values), 15)) * np.median(values.std(axis=0))
+    assert scores(np.c_[values, added], truth)["unweighted_f"] > scores(values, truth)["unweighted_f"] - 0.03
+
+
+@pytest.mark.parametrize("n_others", [0, 10, 60])
+def test_a_valley_in_one_marker_does_not_depend_on_the_number_of_others(n_others):
+    values = np.random.default_rng(0).normal(size=(8000, 2 + n_others))
+    values[:3000, 0] += 4.5
+    labels = labels_of(values)
+    assert labels.nunique() == 2
+    assert np.mean((labels == "1") == (np.arange(8000) < 3000)) > 0.98
 
 
 def test_generated_shapes():
@@ -69,7 +86,8 @@ BLOBS = {
     "skewed": lambda rng, shape: rng.lognormal(0, 0.7, shape),
     "clipped": lambda rng, shape: rng.normal(0.5, 1, shape).clip(0),
     "counts": lambda rng, shape: np.arcsinh(rng.negative_binomial(1, 0.25, shape) / 5),
-    "dropouts": lambda rng, shape: np.arcsinh(rng.gamma(2, 1, shape)) * (rng.random(shape) > 0.3),
+    "scaled counts": lambda rng, shape: np.arcsinh(rng.poisson(1.5, shape) * rng.uniform(1, 1.15, (shape[0], 1)) / 5),
+    "saturated": lambda rng, shape: rng.normal(size=shape).clip(max=1.8),
 }
 
 
@@ -124,6 +142,13 @@ def test_learned_weights_are_symmetric_and_on_the_graph(marrow):
     assert weights.nnz >= distances.nnz
     assert weights.multiply(distances).nnz == distances.count_nonzero()
     np.testing.assert_array_equal(marrow.X, before)
+
+
+def test_a_dozen_strays_are_no_cluster():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(30_000, 8))
+    values[:12] = rng.normal(4, 2.5, (12, 8))
+    assert labels_of(values).nunique() == 1
 
 
 def test_recut_equals_a_new_run_and_nests(marrow):

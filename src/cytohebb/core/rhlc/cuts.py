@@ -81,7 +81,7 @@ def _valleys_along(cells: Cells, cloud: Cloud, scale: float, markers: NDArray[np
 
 
 def _stacked(first: _Table, second: _Table) -> _Table:
-    return type(first)(*(np.concatenate(columns) for columns in zip(first, second, strict=True)))
+    return type(first)(*map(np.concatenate, zip(first, second, strict=True)))  # type: ignore[arg-type]
 
 
 def _prominences(contrasts: Contrasts, informative: NDArray[np.bool_], share: float) -> Doubles:
