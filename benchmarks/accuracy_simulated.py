@@ -54,6 +54,7 @@ def on_papers_experiments(_data: Path) -> None:
         rows[k, seed]["the worst"] = per_gate.idxmin()
     table = pd.DataFrame.from_dict(rows, orient="index")
     show("The paper's read-out: the least F of any shape, by k", table.groupby(level=0).min(numeric_only=True))
+    show(f"Runs of {len(table)} that reach 0.95", (table.drop(columns="the worst") >= 0.95).sum())
     show("The worst 8-D shape", table["the worst"].value_counts())
 
 

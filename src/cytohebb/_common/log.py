@@ -31,4 +31,4 @@ def progress(steps: Iterable[T], description: str, *, total: int | None = None, 
     """Iterate, with a bar that appears once the work has taken two seconds, unless the verbosity is "error"."""
     scanpy = sys.modules.get("scanpy")
     silent = scanpy is not None and scanpy.settings.verbosity == scanpy.Verbosity.error
-    return tqdm(steps, desc=description, total=total, unit=unit, delay=2, leave=False, disable=silent)
+    return tqdm(steps, desc=description, total=total, unit=unit, delay=2, leave=False, disable=silent or None)

@@ -77,7 +77,9 @@ def _stand_clear(cells: Cells, few: Ints, many: Ints) -> bool:
     line = (ours.mean(axis=0) - theirs.mean(axis=0)).astype(np.float64)
     near, far = theirs @ line, ours @ line
     gap = np.quantile(far, 0.1) - np.quantile(near, 0.999)
-    return len(few) >= constants.SMALLEST_SIDE and bool(gap > constants.CLEAR_GAP * max(near.std(), far.std()))
+    is_tight = ours.var(axis=0).sum() < constants.LOOSEST_CLUMP**2 * theirs.var(axis=0).sum()
+    is_clear = gap > constants.CLEAR_GAP * max(near.std(), far.std())
+    return len(few) >= constants.SMALLEST_SIDE and bool(is_tight and is_clear)
 
 
 def _are_saturated_tail(cells: Cells, few: Ints, many: Ints) -> bool:
@@ -95,27 +97,35 @@ def _are_saturated_tail(cells: Cells, few: Ints, many: Ints) -> bool:
 
 
 def _have_valley(cells: Cells, few: Ints, many: Ints) -> bool:
+    """Tell whether a slight valley lies between two parts, or their union would be cut again anyway."""
     rows = np.concatenate([few, many])
     step = max(1, min(len(rows) // SAMPLE, len(few) // _ENOUGH_TO_COMPARE))
     is_few, share = np.arange(0, len(rows), step) < len(few), len(rows) / len(cells.points)
-    return cut_of(cells, rows[::step], constants.KEEP_APART, share, is_few) is not None
+    return bool(
+        cut_of(cells, rows[::step], constants.KEEP_APART, share, is_few)
+        or best_cut(cells, np.sort(rows), thorough=False)
+    )
 
 
 def _rejoin(cells: Cells, parts: list[Cluster], islands: Ints) -> list[Cluster]:
     """Let each part, smallest first, join the nearest if it is strays, has no valley towards it, or is saturated."""
     centres = np.array([cells.points[rows[:: len(rows) // SAMPLE + 1]].mean(axis=0) for rows, _ in parts], np.float64)
     homes = _homes(parts, islands)
-    left = dict(enumerate(parts))
-    for part in np.argsort([len(rows) for rows, _ in parts], kind="stable"):
-        if not (others := [other for other in left if other != part]):
-            break
-        host = others[np.square(centres[others] - centres[part]).sum(axis=1).argmin()]
+    left, hosts = dict(enumerate(parts)), {}
+    waiting = sorted(left, key=lambda part: len(parts[part].rows))
+    while waiting and len(left) > 1:
+        part = waiting.pop(0)
+        others = [other for other in left if other != part]
+        host = hosts[part] = others[np.square(centres[others] - centres[part]).sum(axis=1).argmin()]
         few, many = sorted((left[part].rows, left[host].rows), key=len)
         if len(few) < constants.SMALLEST_CLUSTER:
             stays = _stand_clear(cells, few, many)
         else:
             stays = homes[part] != homes[host] or _have_valley(cells, few, many)
-        if not stays or _are_saturated_tail(cells, few, many):
+        if is_tail := _are_saturated_tail(cells, few, many):
+            # A tail may have come apart, and its far pieces have so far been compared with this one only.
+            waiting += [other for other in others if hosts.get(other) == part and other not in waiting]
+        if is_tail or not stays:
             centres[host] = np.average(centres[[part, host]], 0, [len(left[each].rows) for each in (part, host)])
             left[host] = Cluster(np.concatenate([many, few]), min(left[host].resolution, left.pop(part).resolution))
     return [part._replace(rows=np.sort(part.rows, kind="stable")) for part in left.values()]

@@ -128,6 +128,7 @@ KEEP_APART = 2.0  # the resolution up to which a valley keeps two neighbouring p
 SATURATED_SHARE = 0.6  # of the cells of a part, from which it may be an artefact of saturation
 SMALLEST_CLUSTER = 20
 CLEAR_GAP = 3.0  # the empty standard deviations that a smaller cluster needs
+LOOSEST_CLUMP = 1.6  # and the most that it may spread, beside its neighbour
 
 # The tree
 
