@@ -111,7 +111,8 @@ def _rejoin(cells: Cells, parts: list[Cluster], islands: Ints) -> list[Cluster]:
     """Let each part, smallest first, join the nearest if it is strays, has no valley towards it, or is saturated."""
     centres = np.array([cells.points[rows[:: len(rows) // SAMPLE + 1]].mean(axis=0) for rows, _ in parts], np.float64)
     homes = _homes(parts, islands)
-    left, hosts = dict(enumerate(parts)), {}
+    left = dict(enumerate(parts))
+    hosts: dict[int, int] = {}
     waiting = sorted(left, key=lambda part: len(parts[part].rows))
     while waiting and len(left) > 1:
         part = waiting.pop(0)
@@ -124,7 +125,7 @@ def _rejoin(cells: Cells, parts: list[Cluster], islands: Ints) -> list[Cluster]:
             stays = homes[part] != homes[host] or _have_valley(cells, few, many)
         if is_tail := _are_saturated_tail(cells, few, many):
             # A tail may have come apart, and its far pieces have so far been compared with this one only.
-            waiting += [other for other in others if hosts.get(other) == part and other not in waiting]
+            waiting += [other for other in others if hosts.get(other) in (part, host) and other not in (host, *waiting)]
         if is_tail or not stays:
             centres[host] = np.average(centres[[part, host]], 0, [len(left[each].rows) for each in (part, host)])
             left[host] = Cluster(np.concatenate([many, few]), min(left[host].resolution, left.pop(part).resolution))
