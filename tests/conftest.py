@@ -75,5 +75,5 @@ def fcs_file(tmp_path, fcs_bytes):
 def logged_warnings(monkeypatch):
     """The package's warnings, wherever scanpy would send them."""
     messages = []
-    monkeypatch.setattr("cytohebb._common.log.warning", messages.append)
+    monkeypatch.setattr("cytohebb._utils.log.warning", messages.append)
     return messages

@@ -191,7 +191,7 @@ def test_user_errors_come_before_the_long_work_and_leave_nothing(options, messag
     write(Path("mixed/a.fcs"), draw([9, 0, 0, 0], 0))
     write(Path("mixed/b.fcs"), draw([9, 0, 0, 0], 0), (MASS[0], ["CD-3", *MASS[1][1:]]))
     write(Path("transformed/a.fcs"), np.arcsinh(draw([99, 99, 0, 0], 0) / 5))
-    monkeypatch.setattr("cytohebb._common.neighbors.build_graph", lambda *_: pytest.fail("The long work began"))
+    monkeypatch.setattr("cytohebb._graph.neighbors.build_graph", lambda *_: pytest.fail("The long work began"))
     before = contents()
     result = command(f"run --out new/out {options}")
     assert result.exit_code == 1

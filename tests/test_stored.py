@@ -13,7 +13,7 @@ import pytest
 from scipy import sparse
 
 import cytohebb as ch
-from cytohebb._common.stored import FORMAT_VERSION
+from cytohebb._store.versions import FORMAT_VERSION
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(not fully connected|as actual)")
 

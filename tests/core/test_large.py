@@ -9,7 +9,7 @@ import pytest
 from anndata import AnnData
 
 import cytohebb as ch
-from cytohebb._common.memory import peak_bytes
+from cytohebb._graph.memory import peak_bytes
 from cytohebb.core import fuzzy, graph, moving
 from cytohebb.core.knn import nearest_neighbors
 from cytohebb.core.parallel import Workers

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import cytohebb as ch
-from cytohebb._common.channels import select_channels
+from cytohebb._panel.channels import select_channels
 
 
 @pytest.fixture

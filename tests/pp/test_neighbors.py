@@ -6,7 +6,7 @@ from scipy import sparse
 from sklearn.neighbors import kneighbors_graph
 
 import cytohebb as ch
-from cytohebb._common import neighbors as graphs
+from cytohebb._graph import neighbors as graphs
 
 TOOLS = [ch.pp.neighbors, ch.tl.rhlc, ch.tl.phenograph]
 

@@ -5,8 +5,8 @@ import pytest
 from scipy import sparse
 
 import cytohebb as ch
-from cytohebb._common.channels import select_channels
-from cytohebb._common.history import require_ready
+from cytohebb._panel.channels import select_channels
+from cytohebb._store.ranges import require_ready
 
 TRUE = np.random.default_rng(0).gamma(2, 50, (1500, 2))
 CHANNELS = ["Time", "A|CD3", "B|CD4/CD8"]

@@ -15,7 +15,7 @@ import pandas as pd
 from anndata import AnnData
 
 import cytohebb as ch
-from cytohebb._common.stored import FORMAT_VERSION
+from cytohebb._store.versions import FORMAT_VERSION
 
 MARKERS = ["CD3", "CD19", "TCRa/b"]
 POPULATIONS = {"T αβ": [6000, 40, 4000], "B/plasma": [40, 6000, 40], "Other": [40, 40, 40]}

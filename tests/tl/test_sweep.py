@@ -1,7 +1,7 @@
 import pytest
 
 import cytohebb as ch
-from cytohebb._common import neighbors
+from cytohebb._graph import neighbors
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """The ``cytohebb`` command."""
 
+import os
 import sys
 from typing import Annotated
 
@@ -9,11 +10,11 @@ import cytohebb as ch
 
 from ._demo import demo
 from ._info import info
-from ._run import run
+from ._run import apply, name, run
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
-for command in (run, info, demo):
+for command in (run, name, apply, info, demo):
     app.command()(command)
 
 
@@ -30,5 +31,6 @@ def main(
     ] = False,
 ) -> None:
     """Cell populations from mass and flow cytometry."""
+    os.environ["MPLBACKEND"] = "agg"  # no window is wanted, and there may be no display
     # Redirected output on Windows has no Greek letters, and markers do.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

@@ -1,6 +1,7 @@
 """``cytohebb demo``: both methods against manual gates."""
 
 import os
+from collections.abc import Callable
 from itertools import count
 from pathlib import Path
 from typing import Annotated
@@ -11,10 +12,11 @@ from anndata import AnnData
 
 import cytohebb as ch
 
+from .._utils.folders import all_or_nothing
 from ._errors import errors_as_messages
-from ._options import METHODS, Markers, read_markers
-from ._output import all_or_nothing
+from ._options import Markers, read_markers
 
+METHODS: dict[str, Callable[..., object]] = {"rhlc": ch.tl.rhlc, "phenograph": ch.tl.phenograph}
 _HEADINGS = {
     "n_clusters": "clusters",
     "unweighted_f": "unweighted F",
@@ -51,7 +53,7 @@ def demo(
             raise ValueError("--cells sets the size of the simulated marrow. Leave it out when you give a folder.")
         names = read_markers(markers)
         out = out or _unused_folder(_DEMO_FOLDER)
-        with all_or_nothing(out) as results:
+        with all_or_nothing(out, typer.echo) as results:
             if folder is None:
                 typer.echo("Simulating a bone marrow sample, one FCS file per gate")
                 folder = results / "fcs"
@@ -91,7 +93,6 @@ def _cluster(adata: AnnData, markers: list[str] | None, cofactor: float) -> None
 def _save_figure(adata: AnnData, folder: Path) -> None:
     import matplotlib.pyplot as plt
 
-    plt.switch_backend("agg")  # no window is wanted, and there may be no display
     figure = ch.pl.fmeasure(adata, truth="gate", clusters=list(METHODS)).figure.figure
     figure.savefig(folder / "fmeasure.png", dpi=200)
     figure.savefig(folder / "fmeasure.pdf")

@@ -1,23 +1,21 @@
-"""The options that several commands share."""
+"""The options whose text is more than a value."""
 
 import os
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-import cytohebb as ch
+from ..workflow import Settings
 
-METHODS: dict[str, Callable[..., object]] = {"rhlc": ch.tl.rhlc, "phenograph": ch.tl.phenograph}
+Markers = Annotated[list[str] | None, typer.Option(help=Settings.model_fields["markers"].description)]
 
-Markers = Annotated[
-    list[str] | None,
-    typer.Option(
-        help="The markers to cluster on: names with commas between them, or a text file with one name a line. "
-        "Can be repeated. Default: every marker channel."
-    ),
-]
+
+def read_renames(pairs: list[str]) -> dict[str, str]:
+    """Return what all uses of --rename ask for."""
+    if bad := [pair for pair in pairs if not all(pair.partition("="))]:
+        raise ValueError(f"--rename takes OLD=NEW, as in CD-3=CD3, not {bad[0]!r}.")
+    return dict(pair.split("=", 1) for pair in pairs)
 
 
 def read_markers(values: list[str] | None) -> list[str] | None:

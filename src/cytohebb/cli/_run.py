@@ -1,189 +1,92 @@
-"""``cytohebb run``: its options, and what can be checked before any file is read."""
+"""``cytohebb run``, ``name`` and ``apply``. Their options come from the settings' declarations."""
 
-import json
-import math
-import shlex
-from enum import StrEnum
+import inspect
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import typer
-from typer import Option
 
-import cytohebb as ch
-
+from .. import workflow
+from ..workflow._settings import Settings, StudySettings, option_of
 from ._errors import errors_as_messages
-from ._options import Markers, read_markers
-from ._output import all_or_nothing, results_in
-from ._settings import MANY_EVENTS, Settings
-from ._study import analyse
+from ._options import read_markers, read_renames
 
-_RECORD = "run.json"
+_Command = TypeVar("_Command", bound=Callable[..., None])
+# These are typed once for each entry.
+_PARSERS: dict[str, Callable[[list[str]], Any]] = {"markers": read_markers, "rename": read_renames}
 
-
-class Method(StrEnum):
-    """The clustering methods."""
-
-    rhlc = "rhlc"
-    phenograph = "phenograph"
+Results = Annotated[Path, typer.Argument(help="The folder of an earlier run's results.")]
+Config = Annotated[Path | None, typer.Option(help="A TOML file of settings, such as a run's own. Options overrule it.")]
 
 
-class Layout(StrEnum):
-    """What a file of the folder can be."""
+def _with_options(settings: type[StudySettings], *names: str) -> Callable[[_Command], _Command]:
+    """Give a command these settings, or all, in place of its ``**options``."""
 
-    samples = "samples"
-    gates = "gates"
+    def decorate(command: _Command) -> _Command:
+        *parameters, _ = inspect.signature(command).parameters.values()
+        for name in names or settings.model_fields:
+            field = settings.model_fields[name]
+            kind: Any = (
+                list[str] if name in _PARSERS else Path if name in ("samples", "spillover") else field.annotation
+            )
+            default = None if field.is_required() or name in _PARSERS else field.default
+            if name == "folder":
+                info = typer.Argument(help=field.description)
+            else:
+                info = typer.Option(*[option_of(name)] * (default is False), help=field.description)
+            annotation = Annotated[kind | None, info]
+            parameters.append(
+                inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+            )
+        command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return command
+
+    return decorate
 
 
-def run(
-    context: typer.Context,
-    folder: Annotated[Path, typer.Argument(help="A folder of FCS files: one per sample, or one per manual gate.")],
-    *,
-    out: Annotated[Path, Option(help="A new or empty folder for the results.")],
-    samples: Annotated[Path | None, Option(help="A sample sheet (CSV, TSV or xlsx) with a row per file.")] = None,
-    markers: Markers = None,
-    method: Annotated[Method, Option(help="How to cluster.")] = Method.rhlc,
-    resolution: Annotated[float, Option(help="Higher values give more clusters. For rhlc, at most 2.")] = 1.0,
-    gates: Annotated[
-        str | None,
-        Option(help="Manual gates to compare with: a FlowJo workspace, Gating-ML, a table of labels or a channel."),
-    ] = None,
-    cofactor: Annotated[
-        float | None, Option(help="The arcsinh cofactor. Default: 5 for mass cytometry, one per channel for flow.")
-    ] = None,
-    cells_per_sample: Annotated[
-        int | None, Option(min=1, help="Use at most this many random cells of each sample. Default: all.")
-    ] = None,
-    sketch: Annotated[
-        bool | None,
-        Option(
-            help="Cluster a sketch of each file, then label all events a file at a time. A rerun resumes. "
-            f"Default: above {MANY_EVENTS:,} events."
-        ),
-    ] = None,
-    sketch_cells: Annotated[
-        int | None, Option(min=1, help="The cells to sketch of each file. Default: up to 500,000 in all.")
-    ] = None,
-    scheduler: Annotated[
-        str | None, Option(help="The address of a Dask scheduler, whose workers then sketch and label the files.")
-    ] = None,
-    condition: Annotated[
-        str | None, Option(help="The sheet's column to compare abundances by. Default: 'condition', if there is one.")
-    ] = None,
-    reference: Annotated[
-        str | None, Option(help="The condition to compare the others with. Default: that of the first file.")
-    ] = None,
-    paired: Annotated[str | None, Option(help="The sheet's column that pairs the samples, such as the donor.")] = None,
-    batch: Annotated[
-        str | None, Option(help="The sheet's column with the batches. Default: 'batch', if there is one.")
-    ] = None,
-    layout: Annotated[Layout | None, Option(help="What each file is. Default: found from the files.")] = None,
-    rename: Annotated[list[str] | None, Option(help="OLD=NEW renames a marker. Can be repeated.")] = None,
-    common_channels: Annotated[
-        bool, Option("--common-channels", help="If the panels differ, read the channels that all files have.")
-    ] = False,
-    spillover: Annotated[Path | None, Option(help="A spillover matrix (CSV) to use in place of the files'.")] = None,
-    compensate: Annotated[bool, Option(help="Compensate flow data that have a spillover matrix.")] = True,
-    transform: Annotated[bool, Option(help="Apply arcsinh. Decline for files that are transformed already.")] = True,
-    clean: Annotated[bool, Option(help="Leave out beads, debris, doublets and dead cells.")] = True,
-    keep_gate: Annotated[str | None, Option(help="Clean by this one of --gates: keep only its events.")] = None,
-    threads: Annotated[int | None, Option(min=1, help="Default: all cores.")] = None,
-    seed: Annotated[int, Option(min=0, max=2**31 - 1, help="The same seed gives the same result.")] = 0,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace the results of an earlier run in --out.")] = False,
-) -> None:
+def _typed(context: typer.Context, options: dict[str, Any]) -> dict[str, Any]:
+    """Keep the options that the user typed."""
+    sources = {name: context.get_parameter_source(name) for name in options}
+    typed = [name for name, source in sources.items() if source is not None and source.name == "COMMANDLINE"]
+    return {name: _PARSERS[name](options[name]) if name in _PARSERS else options[name] for name in typed}
+
+
+def _point_to(out: Path) -> None:
+    typer.echo(f"\nThe results are in {out}. Start with {out / 'report.html'}")
+
+
+@_with_options(Settings)
+def run(context: typer.Context, config: Config = None, **options: Any) -> None:
     """Take a folder of FCS files to clusters, tables, labelled FCS files and a report."""
     with errors_as_messages():
-        settings = Settings(
-            folder=folder,
-            samples=samples,
-            markers=read_markers(markers),
-            method=method.value,
-            resolution=resolution,
-            gates=gates,
-            cofactor=cofactor,
-            cells_per_sample=cells_per_sample,
-            sketch=True if sketch is None and (sketch_cells or scheduler) else sketch,
-            sketch_cells=sketch_cells,
-            scheduler=scheduler,
-            condition=condition,
-            reference=reference,
-            paired=paired,
-            batch=batch,
-            layout=layout and layout.value,
-            reading={"rename": _renames(rename or []), "channels": "common" if common_channels else "same"},
-            spillover=spillover,
-            compensate=compensate,
-            transform=transform,
-            clean=clean,
-            keep_gate=keep_gate,
-            threads=threads,
-            seed=seed,
-            command=_command_line(context),
-        )
-        _check(settings)
-        infos = ch.io.read_fcs_info(folder)
-        with all_or_nothing(out, _earlier_results(out, overwrite, infos)) as results:
-            record = analyse(settings, infos, results)
-            written = [path.as_posix() for path in results_in(results) if path != Path(_RECORD)]
-            text = json.dumps(record | {"written": written}, indent=2)
-            (results / _RECORD).write_text(text + "\n", encoding="utf-8")
-        typer.echo(f"\nThe results are in {out}. Start with {out / 'report.html'}")
+        typed = _typed(context, options)
+        settings = Settings(**typed) if config is None else Settings.read(config, **typed)
+        workflow.run(settings, say=typer.echo)
+    _point_to(settings.out)
 
 
-def _renames(pairs: list[str]) -> dict[str, str]:
-    if bad := [pair for pair in pairs if not all(pair.partition("="))]:
-        raise ValueError(f"--rename takes OLD=NEW, as in CD-3=CD3, not {bad[0]!r}.")
-    return dict(pair.split("=", 1) for pair in pairs)
+@_with_options(StudySettings, "keep_keywords", "scheduler", "threads")
+def name(
+    results: Results,
+    names: Annotated[Path, typer.Argument(help="A table with the columns cluster and name, such as its names.csv.")],
+    **options: Any,
+) -> None:
+    """Name, merge or discard a run's clusters, and rewrite its results.
+
+    Clusters with one name are merged. The name "discard" takes a cluster out of all totals and plots.
+    """
+    with errors_as_messages():
+        workflow.name(results, names, say=typer.echo, **options)
+    _point_to(results)
 
 
-def _check(settings: Settings) -> None:
-    for name, value in (("resolution", settings.resolution), ("cofactor", settings.cofactor)):
-        if value is not None and not 0 < value < math.inf:
-            raise ValueError(f"--{name} must be a number above 0, not {value:g}.")
-    for name, path in (("samples", settings.samples), ("spillover", settings.spillover)):
-        if path is not None and not path.is_file():
-            raise ValueError(f"--{name}: there is no file {path}.")
-    for name, given, step, wanted in (
-        ("spillover", settings.spillover, "compensate", settings.compensate),
-        ("cofactor", settings.cofactor, "transform", settings.transform),
-        ("keep-gate", settings.keep_gate, "clean", settings.clean),
-        ("sketch-cells", settings.sketch_cells, "sketch", settings.sketch),
-        ("scheduler", settings.scheduler, "sketch", settings.sketch),
-    ):
-        if given is not None and not wanted:
-            raise ValueError(f"--{name} has no effect with --no-{step}. Leave out one of them.")
-    if settings.sketch and (settings.cells_per_sample or settings.layout == "gates"):
-        raise ValueError("--sketch takes all events of one file per sample. Leave out --cells-per-sample and --layout.")
-    if settings.keep_gate is not None and settings.gates is None:
-        raise ValueError("--keep-gate names one of the gates of --gates. Give that too.")
-
-
-def _earlier_results(out: Path, overwrite: bool, infos: list[Any]) -> list[Path] | None:
-    """List the files that an earlier run wrote to ``out``, which are the only ones that --overwrite replaces."""
-    if not (out / _RECORD).is_file():
-        return None
-    if not overwrite:
-        raise ValueError(f"--out: {out} holds the results of an earlier run. Name a new folder, or pass --overwrite.")
-    try:
-        written = {_RECORD, *json.loads((out / _RECORD).read_bytes())["written"]}
-    except (KeyError, TypeError, ValueError) as error:
-        raise ValueError(f"--out: {out / _RECORD} is not the record of a run. Name a new folder.") from error
-    earlier = [path for path in out.rglob("*") if path.is_file() and path.relative_to(out).as_posix() in written]
-    if {path.resolve() for path in earlier} & {each.path.resolve() for each in infos}:
-        raise ValueError(f"--overwrite would replace the input files in {out}. Name another folder for the results.")
-    return earlier
-
-
-def _command_line(context: typer.Context) -> str:
-    """Spell out the command that repeats this run."""
-    words = ["cytohebb", "run", str(context.params["folder"])]
-    for option in context.command.params[1:]:
-        value = context.params[str(option.name)]
-        if option.name == "overwrite" or (value == option.default and option.name not in ("method", "seed")):
-            continue
-        if isinstance(value, bool):
-            words += option.opts if value else option.secondary_opts
-        elif value is not None:
-            values = value if isinstance(value, list | tuple) else [value]
-            words += [word for each in values for word in (option.opts[0], str(each))]
-    return shlex.join(words)
+@_with_options(StudySettings)
+def apply(context: typer.Context, results: Results, config: Config = None, **options: Any) -> None:
+    """Give new files the populations of an earlier run, and say how well they fit."""
+    with errors_as_messages():
+        typed = _typed(context, options)
+        settings = StudySettings(**typed) if config is None else StudySettings.read(config, **typed)
+        workflow.apply(results, say=typer.echo, **settings.model_dump(exclude_unset=True))
+    _point_to(settings.out)

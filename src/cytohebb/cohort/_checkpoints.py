@@ -5,7 +5,8 @@ from tempfile import TemporaryDirectory
 
 from anndata import AnnData, read_h5ad
 
-FOLDER = "cytohebb-checkpoints"
+from ..io._h5ad import write_h5ad
+
 _FINGERPRINT = "fingerprint"
 
 
@@ -19,11 +20,10 @@ def recall(path: Path, fingerprint: str) -> AnnData | None:
 
 
 def remember(path: Path, fingerprint: str, result: AnnData) -> AnnData:
-    """Store a result, and return it as a rerun would find it."""
+    """Store a result, and return it."""
     result.uns[_FINGERPRINT] = fingerprint
     with scratch(path.parent) as folder:
-        result.write_h5ad(draft := Path(folder) / "draft.h5ad")
-        result = read_h5ad(draft)
+        write_h5ad(result, draft := Path(folder) / "draft.h5ad")
         draft.replace(path)
     del result.uns[_FINGERPRINT]
     return result

@@ -1,8 +1,6 @@
 """The three passes over a cohort's files: subsample, sketch and label."""
 
-import hashlib
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -12,24 +10,21 @@ import pandas as pd
 from anndata import AnnData
 
 from .. import get, io
-from .._common import log
-from .._common.arguments import check_seed, check_whole, require_cells
-from .._common.compute import computing
-from .._common.labels import UNASSIGNED, check_key_added
-from .._common.stored import write_entry
-from .._common.transfer import Labeller, warn_if_many_remote
+from .._graph.transfer import Labeller, warn_if_many_remote
+from .._store.labels import check_key_added
+from .._utils import log
+from .._utils.arguments import check_seed, check_whole, require_cells
+from .._utils.compute import computing
+from .._utils.folders import CHECKPOINTS, FCS_FOLDER
 from ..io._fcs import list_samples, plan_reading
 from ..io._paths import PathLike
-from ..io._write import LABEL_TABLE, file_names
-from . import _checkpoints as checkpoints
-from ._files import File, Prepare
-from ._pooling import pool, stack
-from ._running import for_each_file
-from ._steps import FCS_FOLDER, label_file, sketch_file, subsample_file
+from ..io._write import LABEL_TABLE, export_names, label_rows, write_label_table
+from ._gathering import Selection, gather_part, sketch_size, survey_part
+from ._labelling import Labelling, label_part
+from ._parts import Part, Prepare
+from ._pooling import pool, pool_tallies
+from ._running import for_each_part, threads_of_workers
 
-_SKETCH_CELLS = 500_000
-# Round numbers, so that a file more or less seldom changes the others' sketches
-_CELLS_PER_FILE = (500_000, 200_000, 100_000, 50_000, 20_000, 10_000, 5_000, 2_000, 1_000)
 _FINISHED = "finished.txt"
 
 
@@ -92,10 +87,8 @@ class Cohort:
         if not (client is None or isinstance(client, str) or hasattr(client, "submit")):
             raise ValueError(f"client must be a dask.distributed.Client or a scheduler's address, not {client!r}.")
         self.out, self.prepare = Path(out).expanduser().absolute(), prepare
-        self._client, self._n_jobs = client, n_jobs
+        self._client, self._n_jobs, self._worker_threads = client, n_jobs, threads_of_workers(client, n_jobs)
         data_sets, table = list_samples(path, samples, None)
-        # Workers have working folders of their own.
-        data_sets = [replace(data_set, path=data_set.path.absolute()) for data_set in data_sets]
         plan = plan_reading(data_sets, table, scale=True, channels=channels, rename=rename or {})
         self._check_out([data_set.path for data_set in data_sets])
         filled = np.array([layout.n_events > 0 for layout in plan.layouts])
@@ -103,10 +96,8 @@ class Cohort:
             raise ValueError(f"The files in {path} hold no events.")
         if not filled.all():
             log.warning(f"Left out the files that hold no events: {list(table['file'][~filled])}.")
-        is_alone = ~table["sample"].duplicated(keep=False)
-        exports = file_names(list(table["sample"].where(is_alone, table["file"])))
-        self._table = table[filled]
-        self._files = [File(plan.only(i), table["file"].iloc[i], exports[i]) for i in np.flatnonzero(filled).tolist()]
+        self._table, exports = table[filled], export_names(table)
+        self._parts = [Part(plan.some([i]), [exports[i]]) for i in np.flatnonzero(filled).tolist()]
 
     def subsample(self, *, n: int = 1_000, random_state: int = 0) -> AnnData:
         """Return random events of each file, after ``prepare``, to choose markers, cofactors and cleaning by.
@@ -118,8 +109,8 @@ class Cohort:
         random_state
             The seed.
         """
-        step = partial(subsample_file, prepare=self.prepare, n=check_whole("n", n, 1), seed=check_seed(random_state))
-        return pool(for_each_file(step, self._files, self._client, "Reading"), self._table)
+        step = partial(survey_part, prepare=self.prepare, n=check_whole("n", n, 1), seed=check_seed(random_state))
+        return pool(for_each_part(step, self._parts, self._client, "Reading"), self._table, "file")
 
     def sketch(
         self, *, n: int | None = None, markers: str | Sequence[str] | None = None, random_state: int = 0
@@ -136,12 +127,11 @@ class Cohort:
         random_state
             The seed.
         """
-        if n is None:
-            n = next((size for size in _CELLS_PER_FILE if size * len(self._files) <= _SKETCH_CELLS), 1_000)
-        settings: dict[str, Any] = {"n": check_whole("n", n, 1), "seed": check_seed(random_state)}
+        n = sketch_size(len(self._parts)) if n is None else check_whole("n", n, 1)
         markers = markers if markers is None or isinstance(markers, str) else list(markers)
-        step = partial(sketch_file, markers=markers, **settings, **self._shared())
-        return pool(for_each_file(step, self._files, self._client, "Sketching"), self._table)
+        selection, n_jobs = Selection("sketch", n, markers, check_seed(random_state)), self._worker_threads
+        step = partial(gather_part, prepare=self.prepare, selection=selection, out=self.out, n_jobs=n_jobs)
+        return pool(for_each_part(step, self._parts, self._client, "Sketching"), self._table, "file")
 
     def label(
         self,
@@ -171,16 +161,17 @@ class Cohort:
         -------
         A tally with a row for each label of each file. ``X`` has the cells' medians, ``obs["sketch_weight"]`` their
         number, and ``uns["cohort"]["files"]`` what became of each file's events. :func:`cytohebb.get.frequencies`,
-        :func:`cytohebb.get.differential_abundance` and :func:`cytohebb.pl.frequencies` take it in place of all cells.
-        Writes ``fcs/``, ``counts.csv`` and ``frequencies.csv`` in ``out``.
+        :func:`cytohebb.get.differential_abundance` and :func:`cytohebb.pl.frequencies` take it in place of all cells,
+        and what needs cells refuses it. Writes ``fcs/``, ``counts.csv`` and ``frequencies.csv`` in ``out``.
         """
         require_cells(reference, "reference")
         check_key_added(key)
         if key in self._table or key == "event":
             raise ValueError(f"The labels would replace obs[{key!r}]. Give them another name in the reference.")
         with computing(self._n_jobs) as workers:
-            labeller = Labeller.of(reference, key, markers, None, check_seed(random_state), workers)
-        version, finished = _version(labeller, key), self.out / checkpoints.FOLDER / _FINISHED
+            labeller = Labeller.of(reference, key, check_seed(random_state), workers, markers=markers)
+        labelling = Labelling.by_reference(labeller, key, self._worker_threads)
+        version, finished = str(labelling.version), self.out / CHECKPOINTS / _FINISHED
         if finished.exists() and finished.read_text(encoding="utf-8") != version:
             if not overwrite:
                 raise ValueError(f"{self.out} holds other labels. Choose another folder, or pass overwrite=True.")
@@ -188,54 +179,32 @@ class Cohort:
             for path in (self.out / "counts.csv", self.out / "frequencies.csv", finished):
                 path.unlink(missing_ok=True)
 
-        step = partial(label_file, labeller=labeller, key=key, version=version, **self._shared())
-        parts = for_each_file(step, self._files, self._client, "Labelling")
-        (self.out / FCS_FOLDER / LABEL_TABLE).write_bytes(parts[0].uns[LABEL_TABLE].encode())
+        step = partial(label_part, prepare=self.prepare, labelling=labelling, out=self.out)
+        results = for_each_part(step, self._parts, self._client, "Labelling")
+        write_label_table(self.out / FCS_FOLDER / LABEL_TABLE, label_rows(key, labeller.names, {}))
         warn_if_many_remote(
-            {file.name: part.uns["remote_share"] for file, part in zip(self._files, parts, strict=True)}
+            {part.name: each.uns["remote_share"] for part, each in zip(self._parts, results, strict=True)}
         )
-        tally = self._tally(parts, labeller, key)
+        tally = pool_tallies(results, self._table, labelling, labeller.params)
+        if labeller.colors:
+            tally.uns[f"{key}_colors"] = labeller.palette(tally.obs[key].cat.categories)
         self._remove_files_of_other_runs()
         for name in ("counts", "frequencies"):
             io.write_csv(get.frequencies(tally, key, counts=name == "counts"), self.out / f"{name}.csv", overwrite=True)
         finished.write_text(version, encoding="utf-8")
         return tally
 
-    def _shared(self) -> dict[str, Any]:
-        n_jobs = 1 if self._client is not None and self._n_jobs is None else self._n_jobs
-        return {"prepare": self.prepare, "out": self.out, "n_jobs": n_jobs}
-
     def _check_out(self, inputs: list[Path]) -> None:
         is_free = not self.out.exists() or (self.out.is_dir() and not any(self.out.iterdir()))
-        if not is_free and not (self.out / checkpoints.FOLDER).is_dir():
+        if not is_free and not (self.out / CHECKPOINTS).is_dir():
             raise ValueError(f"out={self.out} is neither empty nor the folder of an earlier run. Name a new one.")
         if any(path.resolve().parent == (self.out / FCS_FOLDER).resolve() for path in inputs):
             raise ValueError(f"The labelled files would replace the input in {self.out}. Name another folder as out.")
 
-    def _tally(self, parts: list[AnnData], labeller: Labeller, key: str) -> AnnData:
-        tally = stack(parts, self._table)
-        occurs = set(tally.obs[key])
-        names = [name for name in labeller.names if name != UNASSIGNED or name in occurs]
-        tally.obs[key] = pd.Categorical(tally.obs[key].astype(str), names)
-        files = pd.concat([part.uns["events"] for part in parts]).set_axis(pd.Index(self._table["file"], name="file"))
-        write_entry(tally, key, {"params": labeller.params})
-        write_entry(tally, "cohort", {"files": files.fillna(0).astype(np.int64)})
-        if labeller.colors:
-            tally.uns[f"{key}_colors"] = labeller.palette(names)
-        return tally
-
     def _remove_files_of_other_runs(self) -> None:
         """Remove our labelled copies of files that have left the cohort, since their labels may be other ones."""
-        exports = {file.export for file in self._files}
-        for checkpoint in (self.out / checkpoints.FOLDER).glob("*.labels.h5ad"):
+        exports = {part.exports[0] for part in self._parts}
+        for checkpoint in (self.out / CHECKPOINTS).glob("*.labels.h5ad"):
             if (export := checkpoint.name.removesuffix(".labels.h5ad")) not in exports:
                 (self.out / FCS_FOLDER / export).unlink(missing_ok=True)
                 checkpoint.unlink()
-
-
-def _version(labeller: Labeller, key: str) -> str:
-    """Sum up all that decides the labels."""
-    digest = hashlib.sha256(repr((key, labeller.names, labeller.params)).encode())
-    for array in (labeller.reference.tiles.points, labeller.reference.centre, *labeller.reference.voters):
-        digest.update(array.tobytes())
-    return digest.hexdigest()

@@ -1,44 +1,71 @@
-"""Joining what each file gave into one object."""
+"""Joining what each part gave into one object."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import anndata
+import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._common.records import file_records
+from .._store.files import file_records
+from .._store.groups import TALLY
+from .._store.labels import UNASSIGNED
+from .._store.versions import write_entry
+from .._utils.layers import obs_of
 from ..io._metadata import write_file_records
-from ..io._obs import build_obs
+from ..io._obs import build_obs, cell_names
+from ._labelling import Labelling
 
 
-def stack(parts: Sequence[AnnData], files: pd.DataFrame) -> AnnData:
-    """Concatenate one part for each file, with the columns of ``files`` in ``obs`` as `read_fcs` gives them."""
-    first = parts[0]
-    for part, name in zip(parts, files["file"], strict=True):
-        if not part.var_names.equals(first.var_names) or list(part.var["transform"]) != list(first.var["transform"]):
+def _stack(results: Sequence[AnnData], files: pd.DataFrame) -> AnnData:
+    """Concatenate, with the columns of ``files`` in ``obs`` as `read_fcs` gives them."""
+    first = results[0]
+    for each in results:
+        if not each.var_names.equals(first.var_names) or list(each.var["transform"]) != list(first.var["transform"]):
             raise ValueError(
-                f"prepare left {name} with other channels or transforms than {files['file'].iloc[0]}, so their cells "
-                "cannot be compared. Give it fixed cofactors and channels."
+                f"prepare left {each.obs['file'].iloc[0]} with other channels or transforms than "
+                f"{first.obs['file'].iloc[0]}, so their cells cannot be compared. Give it fixed cofactors and channels."
             )
-    pooled = anndata.concat(parts, index_unique="-", merge="first")
-    described = build_obs(files, [part.n_obs for part in parts]).drop(columns="event")
-    pooled.obs_names = list(described.index)
-    obs: Any = pooled.obs
+    pooled = first if len(results) == 1 else anndata.concat(results, index_unique="-", merge="first")
+    obs_of(pooled).index = cell_names(pooled.n_obs)
+    pooled.obs = obs_of(pooled)  # which renames the rows of obsm too
+    obs, own = obs_of(pooled), pd.Categorical(pooled.obs["file"])
+    rows = pd.Index(files["file"]).get_indexer(own.categories)[own.codes]
+    described = build_obs(files, [1] * len(files)).drop(columns="event").iloc[rows].set_axis(pooled.obs_names)
     pooled.obs = pd.concat([described, obs.drop(columns=described.columns, errors="ignore")], axis=1)
     return pooled
 
 
-def pool(parts: Sequence[AnnData], files: pd.DataFrame) -> AnnData:
-    """Concatenate cells from each file, with the files' keywords and cleaning cuts."""
-    pooled = stack(parts, files)
-    pooled.uns = dict(parts[0].uns)
-    write_file_records(pooled, [record for part in parts for record in file_records(part).values()])
+def pool(results: Sequence[AnnData], files: pd.DataFrame, unit: str) -> AnnData:
+    """Concatenate cells from each part, with the files' keywords, the gates and the cleaning cuts."""
+    records = [record for each in results for record in file_records(each).values()]
+    pooled = _stack(results, files)
+    pooled.uns = dict(results[0].uns)
+    write_file_records(pooled, records)
+    if "gate" in pooled.obs and "gate" in pooled.uns:
+        gates = list(dict.fromkeys(str(gate) for each in results for gate in each.uns["gate"]["params"]["gates"]))
+        pooled.uns["gate"] = pooled.uns["gate"] | {"params": {"gates": gates}}
     if "cuts" in pooled.uns.get("clean", {}):
-        # Each file was cut by itself, also where a sample has several.
-        cuts = [part.uns["clean"]["cuts"].assign(sample=name) for part, name in zip(parts, files["file"], strict=True)]
-        pooled.uns["clean"] = pooled.uns["clean"] | {
-            "params": {"by": "file"},
-            "cuts": pd.concat(cuts, ignore_index=True),
-        }
+        cuts = [each.uns["clean"]["cuts"] for each in results]
+        if unit == "file":  # each was cut by itself, also where a sample has several
+            cuts = [table.assign(sample=name) for table, name in zip(cuts, files["file"], strict=True)]
+        pooled.uns["clean"] = pooled.uns["clean"] | {"params": {"by": unit}, "cuts": pd.concat(cuts, ignore_index=True)}
     return pooled
+
+
+def pool_tallies(results: Sequence[AnnData], files: pd.DataFrame, labelling: Labelling, params: dict) -> AnnData:
+    """Concatenate the parts' tallies, with what became of the events."""
+    parts = {name: [each.uns[name] for each in results if name in each.uns] for name in ("events", "sizes", "shown")}
+    (key, names), tally = labelling.tallied, _stack(results, files.drop(columns="gate", errors="ignore"))
+    labels = tally.obs[key].astype(str)
+    tally.obs[key] = pd.Categorical(labels, names if (labels == UNASSIGNED).any() else names[:-1])
+    tables = {
+        "files": pd.concat(parts["events"]).reindex(pd.Index(files["file"], name="file")).fillna(0).astype(np.int64),
+        "sizes": pd.DataFrame({"n_cells": sum(parts["sizes"])}, pd.Index(labelling.names)),
+    }
+    if parts["shown"]:
+        tables["shown"] = pd.concat(parts["shown"], ignore_index=True).astype({"sample": "category"})
+    tally.uns = {}
+    write_entry(tally, key, {"params": params})
+    write_entry(tally, TALLY, {"tool": "tally"} | tables)
+    return tally

@@ -1,7 +1,9 @@
 """Communities of high modularity, by Leiden or Louvain."""
 
 import random
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, Literal
 
 import numpy as np
@@ -20,6 +22,7 @@ _STALLED = 0.9  # or if gathering leaves this share of its nodes
 _FINER = 64
 # Groups stop growing at about this many cells' weight.
 _GROUP_SIZE = 200
+_IGRAPHS_GENERATOR = threading.Lock()  # the whole process has one
 
 
 def _to_igraph(graph: Graph) -> tuple[Any, list[float]]:
@@ -32,14 +35,23 @@ def _to_igraph(graph: Graph) -> tuple[Any, list[float]]:
     return igraph.Graph(graph.n_nodes, zip(rows.tolist(), columns.tolist(), strict=True)), weights.tolist()
 
 
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    import igraph
+
+    with _IGRAPHS_GENERATOR:
+        igraph.set_random_number_generator(random.Random(seed))
+        try:
+            yield
+        finally:
+            igraph.set_random_number_generator(random)
+
+
 def _by_igraph(
     graph: Graph, algorithm: Algorithm, resolution: float, seed: int, start: Ints | None, workers: Workers
 ) -> Ints:
-    import igraph
-
     network, weights = _to_igraph(graph)
-    igraph.set_random_number_generator(random.Random(seed))
-    try:
+    with _seeded(seed):
         if algorithm == "louvain":
             found = network.community_multilevel(weights, resolution=resolution)
         else:
@@ -52,8 +64,6 @@ def _by_igraph(
                 initial_membership=None if start is None else start.tolist(),
                 n_iterations=2,
             )
-    finally:
-        igraph.set_random_number_generator(random)
     return np.array(found.membership, np.int32)
 
 

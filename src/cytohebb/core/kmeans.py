@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
-from .parallel import Workers
+from .parallel import Workers, one_library_thread
 
 # The starts are compared on this many cells, or on this many for each cluster.
 _SAMPLE, _SAMPLE_PER_CLUSTER = 20_000, 1_000
@@ -25,7 +25,7 @@ def best_kmeans(
         with libraries.select(user_api="openmp").limit(limits=1):
             return KMeans(n_clusters, n_init=1, **start).fit(points)
 
-    with workers.single_threaded_blas():
+    with one_library_thread():
         fits = workers.map(lambda seed: fit(sample, random_state=seed), rng.integers(2**31, size=n_init).tolist())
         best = min(fits, key=lambda model: model.inertia_)
         return (best if sample is values else fit(values, init=best.cluster_centers_)).labels_

@@ -6,11 +6,12 @@ quickly, balances uneven work, and lets Ctrl-C and progress bars in between rang
 """
 
 import hashlib
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, suppress
-from functools import cache
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -76,7 +77,34 @@ class CompilationNotice(event.Listener):
         """Ignore its end."""
 
 
-_blas = cache(ThreadpoolController)  # it scans the loaded libraries, which takes milliseconds
+@lru_cache(maxsize=1)
+def _libraries(_n_modules: int) -> ThreadpoolController:
+    """Scan the loaded libraries, which takes milliseconds, again only after an import."""
+    return ThreadpoolController()
+
+
+class _BlasLimit:
+    """BLAS has one setting for the whole process, so it is restored only when the last caller is done."""
+
+    lock, n_callers, earlier = threading.Lock(), 0, ExitStack()
+
+
+@contextmanager
+def one_library_thread() -> Iterator[None]:
+    """Keep BLAS and OpenMP to one thread. Their own would oversubscribe, change sums, and hang after a fork."""
+    libraries = _libraries(len(sys.modules))
+    with _BlasLimit.lock:
+        _BlasLimit.n_callers += 1
+        if any(blas.num_threads > 1 for blas in libraries.select(user_api="blas").lib_controllers):
+            _BlasLimit.earlier.enter_context(libraries.select(user_api="blas").limit(limits=1))
+    try:
+        with libraries.select(user_api="openmp").limit(limits=1):  # which is a setting of each thread
+            yield
+    finally:
+        with _BlasLimit.lock:
+            _BlasLimit.n_callers -= 1
+            if not _BlasLimit.n_callers:
+                _BlasLimit.earlier.close()
 
 
 class Workers:
@@ -92,10 +120,6 @@ class Workers:
 
     def __exit__(self, *exception: object) -> None:
         self._pool.shutdown(cancel_futures=True)
-
-    def single_threaded_blas(self) -> AbstractContextManager[Any]:
-        """Keep BLAS to one thread while ours call it. Its own threads would oversubscribe, and change its sums."""
-        return _blas().limit(limits=1, user_api="blas")
 
     def track(self, steps: Iterable[Any], description: str, total: int | None = None) -> Iterable[Any]:
         """Iterate, showing progress if that was asked for."""

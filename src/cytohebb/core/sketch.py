@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from .graph import Floats, Ints
 from .grouping import members_of, renumber
 from .knn import nearest_neighbors
-from .parallel import Workers
+from .parallel import Workers, one_library_thread
 from .rhlc.clusters import cut_up
 from .rhlc.constants import RADIUS_RANK
 from .rhlc.learning import cell_radii
@@ -34,7 +34,7 @@ def find_strata(values: NDArray[np.floating], seed: int, workers: Workers) -> In
     radii = np.full(len(points), np.median(cell_radii(pilot.distances)))
     untie(points, radii, frame.scale, workers)
     strata = np.empty_like(rows)
-    with workers.single_threaded_blas():
+    with one_library_thread():
         for part, _ in cut_up(prepare(points, frame, radii, workers), [rows], workers, "Strata"):
             strata[part] = part[0]
     return strata

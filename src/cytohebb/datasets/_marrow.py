@@ -7,7 +7,7 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from .._common.arguments import check_seed
+from .._utils.arguments import check_seed
 from ._truth import draw_gates
 
 _CHANNELS = {

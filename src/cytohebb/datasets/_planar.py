@@ -9,7 +9,7 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from .._common.arguments import check_seed
+from .._utils.arguments import check_seed
 from ._truth import draw_gates, with_gates
 
 # Turns points that are uniform in the unit square, given as two coordinates, into points x + iy of a region

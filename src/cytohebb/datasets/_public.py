@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._common import log
-from .._common.channels import find_channel
+from .._panel.channels import find_channel
+from .._utils import log
 from ..io import read_fcs, read_gates
 from ._public_download import RemoteFile, fetch
 

@@ -28,11 +28,10 @@ def draw_gates(n_cells: int, shares: Mapping[str, float], noise: float, rng: np.
 
 
 def with_gates(columns: Mapping[str, NDArray], gates: pd.Categorical) -> AnnData:
-    """Return the columns as channels, and the true labels in ``obs["gate"]``."""
-    names = list(columns)
+    """Return a bare matrix, which needs no transform, with the true labels in ``obs["gate"]``."""
     adata = AnnData(
         np.stack(list(columns.values()), axis=1, dtype=np.float32),
-        var=pd.DataFrame({"channel": names, "marker": names}, index=names),
+        var=pd.DataFrame(index=list(columns)),
     )
     adata.obs["gate"] = gates
     return adata

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._common import log
-from .._common.groups import cross_counts, value_per_group
-from .._common.labels import UNASSIGNED
+from .._store.groups import cross_counts, value_per_group, without_discarded
+from .._store.labels import UNASSIGNED
+from .._utils import log
 
 # Added to every fraction before its logarithm, as this many cells of a typical sample of the shallower condition.
 # The same fraction for all samples keeps an absent cluster from differing between deep and shallow ones.
@@ -65,6 +65,7 @@ def differential_abundance(
     """
     from scipy import stats
 
+    adata = without_discarded(adata, clusters)
     counts = cross_counts(adata, by, clusters, of_samples=True)
     if UNASSIGNED in counts.index:
         raise ValueError(f"obs[{by!r}] is missing for some cells. Fill it in or drop them.")

@@ -5,8 +5,8 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from .._common.groups import group_sizes
-from .._common.hierarchy import read_hierarchy
+from .._store.groups import group_sizes
+from .._store.hierarchy import read_hierarchy
 
 # A plane is put in words if it holds for this share of the cells, by the markers with this much of its weight.
 _STRAIGHT, _NAMED, _MOST_NAMED = 0.75, 0.35, 4

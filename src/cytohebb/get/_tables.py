@@ -6,8 +6,10 @@ from contextlib import suppress
 import pandas as pd
 from anndata import AnnData
 
-from .._common.channels import make_unique, select_channels
-from .._common.groups import SKETCH_WEIGHT, cross_counts, group_medians, read_groups, read_samples, value_per_group
+from .._panel.channels import select_channels
+from .._store.groups import cross_counts, group_medians, read_groups, read_samples, value_per_group, without_discarded
+from .._store.results import result_columns
+from .._utils.names import make_unique
 
 
 def frequencies(
@@ -31,8 +33,8 @@ def frequencies(
     Returns
     -------
     A row for each sample and a column for each cluster, with 0 where a sample lacks a cluster. Cells in no cluster have
-    the last column, "unassigned", so a sample's fractions add up to 1. For a sketch, the table estimates the cells
-    that it was drawn from.
+    the last column, "unassigned", so a sample's fractions add up to 1. Cells that were discarded by
+    :func:`cytohebb.tl.annotate` do not count. For a sketch, the table estimates the cells that it was drawn from.
 
     Examples
     --------
@@ -43,16 +45,14 @@ def frequencies(
     >>> table.sum(axis=1).to_dict()
     {'a': 500, 'b': 500, 'c': 500, 'd': 500}
     """
+    adata = without_discarded(adata, clusters)
     table = cross_counts(adata, by, clusters, of_samples=True)
     if not counts:
         table = table.div(table.sum(axis=1), axis="index")
     if not sheet:
         return table
-    results = [key for key, entry in adata.uns.items() if isinstance(entry, dict) and "params" in entry]
-    not_from_sheet = {by, clusters, "file", "event", "gate", SKETCH_WEIGHT}
-    not_from_sheet |= {key + suffix for key in results for suffix in ("", "_leaf", "_core", "_reason", "_confidence")}
     described = []
-    for key in adata.obs.columns.difference(list(not_from_sheet), sort=False):
+    for key in adata.obs.columns.difference([by, clusters, *result_columns(adata)], sort=False):
         with suppress(ValueError):  # it describes cells, not samples
             described.append(value_per_group(adata, by, key))
     names = make_unique([*table.columns, *(str(column.name) for column in described)])[table.shape[1] :]
@@ -95,6 +95,7 @@ def medians(
     >>> ch.get.medians(adata, "gate", markers=["CD20", "CD34"]).idxmax().loc["CD20"]
     'Mature B'
     """
+    adata = without_discarded(adata, clusters)
     codes, names = read_groups(adata, clusters)
     index = pd.Index(names, name=clusters)
     if by is not None:

@@ -4,7 +4,7 @@ from typing import Literal
 
 from anndata import AnnData
 
-from .._common.channels import is_mass_cytometry
+from .._panel.technology import is_mass_cytometry
 
 
 def technology(adata: AnnData) -> Literal["mass", "flow"]:

@@ -11,9 +11,10 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from .._common.channels import channel_names, make_unique
-from .._common.history import dense_rows
-from .._common.records import file_records, storable_keys
+from .._panel.channels import channel_names
+from .._store.files import file_records
+from .._utils.layers import dense_rows
+from .._utils.names import make_unique, storable_keys
 from ._keywords import parameter_values
 from ._scaling import Scaling, find_scalings
 from ._spillover import SPILLOVER_KEYWORDS, format_spillover

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -9,9 +10,10 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._common import history, log
-from .._common.channels import make_unique
-from .._common.records import storable_frame
+from .._store.ranges import look_transformed
+from .._store.record import start_record
+from .._utils import log
+from .._utils.names import make_unique, storable_frame
 from ._events import read_events
 from ._keywords import DataSet, naming, open_data_set, parameter_values
 from ._layout import Layout, find_layout
@@ -45,10 +47,11 @@ class Plan(NamedTuple):
     var: pd.DataFrame
     scale: bool
 
-    def only(self, number: int) -> "Plan":
-        """Return the plan for one of the files, with the channels of all."""
-        one = slice(number, number + 1)
-        return Plan(self.data_sets[one], self.layouts[one], self.panels[one], self.files[one], self.var, self.scale)
+    def some(self, numbers: Sequence[int]) -> "Plan":
+        """Return the plan for some of the files, with the channels of all, and with paths that hold on a worker."""
+        data_sets = [replace(self.data_sets[n], path=self.data_sets[n].path.absolute()) for n in numbers]
+        layouts, panels = [self.layouts[n] for n in numbers], [self.panels[n] for n in numbers]
+        return Plan(data_sets, layouts, panels, self.files.iloc[list(numbers)], self.var, self.scale)
 
 
 def read_fcs(
@@ -101,12 +104,17 @@ def list_samples(
 ) -> tuple[list[DataSet], pd.DataFrame]:
     """Return the keywords of files that hold one sample each, and their ``obs`` columns."""
     data_sets = [open_data_set(file, dataset) for file in find_files(path)]
+    whole_folder = isinstance(path, str | os.PathLike) and Path(path).expanduser().is_dir()
+    return data_sets, sample_table(data_sets, samples, every_row=whole_folder)
+
+
+def sample_table(
+    data_sets: Sequence[DataSet], sheet: pd.DataFrame | PathLike | None, *, every_row: bool
+) -> pd.DataFrame:
+    """Return the ``obs`` columns of files that hold one sample each."""
     names = name_files([data_set.path for data_set in data_sets])
     files = pd.DataFrame({"sample": make_unique([without_suffix(name) for name in names]), "file": names})
-    if samples is not None:
-        whole_folder = isinstance(path, str | os.PathLike) and Path(path).expanduser().is_dir()
-        files = join_sample_sheet(files, samples, by="file", every_row=whole_folder)
-    return data_sets, files
+    return files if sheet is None else join_sample_sheet(files, sheet, by="file", every_row=every_row)
 
 
 def read_fcs_info(path: PathLike | Iterable[PathLike], *, dataset: int | None = None) -> list[FileInfo]:
@@ -165,7 +173,7 @@ def read_planned(plan: Plan) -> AnnData:
             log.warning(f"{file} holds no events.")
     adata = AnnData(X, obs=build_obs(files, n_events), var=var.copy())
     write_file_records(adata, records)
-    history.start_record(adata)
+    start_record(adata, read_as_linear=not look_transformed(adata).any())
     log.info(f"Read {adata.n_obs:,} events of {adata.n_vars} channels from {len(files)} file(s).")
     return adata
 

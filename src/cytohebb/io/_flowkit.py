@@ -12,8 +12,9 @@ import numpy as np
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from .._common import history, log
-from .._common.records import file_records, rows_by
+from .._store.files import file_records, rows_by
+from .._store.ranges import values_as_read
+from .._utils import log
 from ._export import Export, restore_events, write_export
 from ._keywords import naming
 from ._paths import base_name
@@ -33,7 +34,7 @@ def apply_gating(adata: AnnData, path: Path, template: str | None) -> dict[GateP
 
     # FlowKit's own errors share a base class, but what it does not find in a document surfaces as any of the others.
     faults = (flowkit.exceptions.FlowKitException, LookupError, ValueError, AttributeError, NotImplementedError)
-    as_read = history.values_as_read(adata)
+    as_read = values_as_read(adata)
     records = file_records(adata)
     with naming(path):
         try:

@@ -10,9 +10,10 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from .._common import history
-from .._common.channels import find_channel
-from .._common.records import file_records, rows_by
+from .._panel.channels import find_channel
+from .._store import ranges, record
+from .._store.files import file_records, rows_by
+from .._utils.layers import dense_rows
 from ._delimited import HEAD_LINES, MISSING, read_cells
 from ._flowkit import GatePath
 from ._keywords import naming
@@ -28,9 +29,9 @@ def gates_from_channel(
 ) -> dict[GatePath, NDArray[np.bool_]]:
     """Return the cells with each number of a label channel. NaN and negative numbers mean no gate."""
     column = find_channel(adata, channel)
-    untouched = history.raw_values(adata) is None and not history.inspect_values(adata)[1][column]
-    values: Any = adata.X if untouched else history.values_as_read(adata)
-    numbers = history.dense_rows(values[:, [column]], np.arange(adata.n_obs)).ravel()
+    untouched = record.raw_values(adata) is None and not ranges.changed_since_read(adata)[column]
+    values: Any = adata.X if untouched else ranges.values_as_read(adata)
+    numbers = dense_rows(values[:, [column]], np.arange(adata.n_obs)).ravel()
     if (numbers[numbers >= 0] % 1 != 0).any():
         raise ValueError(f"The channel {channel!r} holds fractions, so it is no label channel.")
     return _by_label(pd.Series(numbers).where(numbers >= 0), names)

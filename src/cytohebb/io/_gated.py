@@ -9,11 +9,12 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from .._common import history, log
-from .._common.channels import make_unique
-from .._common.records import rows_by
-from .._common.stored import write_entry
-from ._fcs import plan_reading, read_planned
+from .._store.files import rows_by
+from .._store.versions import write_entry
+from .._utils import log
+from .._utils.errors import with_remedies
+from .._utils.names import make_unique
+from ._fcs import Plan, plan_reading, read_planned
 from ._gate_names import name_gates
 from ._keywords import DataSet, open_data_set
 from ._paths import PathLike, base_name, find_files, name_files, without_suffix
@@ -61,6 +62,12 @@ def read_gated_fcs(
     {'outer ring': 647, 'inner ring': 353}
     """
     data_sets = [open_data_set(file, dataset) for file in find_files(folder)]
+    files = gate_table(data_sets, samples)
+    return read_planned_gates(plan_reading(data_sets, files, scale=scale, channels=channels, rename=rename or {}))
+
+
+def gate_table(data_sets: Sequence[DataSet], sheet: pd.DataFrame | PathLike | None) -> pd.DataFrame:
+    """Return the ``obs`` columns of files that hold one gate each."""
     paths = [data_set.path for data_set in data_sets]
     acquisitions = _acquisitions(data_sets)
     distinct = list(dict.fromkeys(acquisitions))
@@ -68,15 +75,23 @@ def read_gated_fcs(
     sample_names = [sample_of[acquisition] for acquisition in acquisitions]
     gates = name_gates([without_suffix(path.name) for path in paths], sample_names)
     if not any(gates):
-        raise ValueError(f"The files in {folder} are whole acquisitions, not gates. Read them with ch.io.read_fcs.")
+        raise with_remedies(
+            ValueError,
+            f"The files in {paths[0].parent} are whole acquisitions, not gates. ",
+            python="Read them with ch.io.read_fcs.",
+            option="Pass --layout samples.",
+        )
     files = pd.DataFrame({"sample": sample_names, "file": name_files(paths), "gate": [gate or None for gate in gates]})
-    if samples is not None:
-        files = join_sample_sheet(files, samples, by="sample", every_row=False)
-    adata = read_planned(plan_reading(data_sets, files, scale=scale, channels=channels, rename=rename or {}))
+    return files if sheet is None else join_sample_sheet(files, sheet, by="sample", every_row=False)
+
+
+def read_planned_gates(plan: Plan) -> AnnData:
+    """Read such files, and keep each event once."""
+    adata, acquisitions = read_planned(plan), pd.factorize(pd.Series(_acquisitions(plan.data_sets)))[0]
     params = {"gates": list(adata.obs["gate"].cat.categories)}
     write_entry(adata, "gate", {"tool": "gate", "n_cells": adata.n_obs, "params": params})
 
-    repeated = _repeated_events(adata, pd.factorize(pd.Series(sample_names))[0], list(files["file"]))
+    repeated = _repeated_events(adata, acquisitions, list(plan.files["file"]))
     if not repeated.any():
         return adata
     if not adata.var["kind"].isin(["time", "event"]).any():
@@ -88,9 +103,7 @@ def read_gated_fcs(
     log.warning(
         f"Dropped {repeated.sum():,} repeats of events exported under several gates; the smallest gate has them."
     )
-    adata = adata[~repeated].copy()
-    history.start_record(adata)
-    return adata
+    return adata[~repeated].copy()
 
 
 def _acquisitions(data_sets: Sequence[DataSet]) -> list[tuple[str, str]]:

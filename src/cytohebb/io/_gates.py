@@ -11,10 +11,10 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from .._common import log
-from .._common.channels import default_markers, find_channel
-from .._common.records import storable_frame
-from .._common.results import Target
+from .._panel.channels import default_markers, find_channel
+from .._store.results import Target
+from .._utils import log
+from .._utils.names import storable_frame
 from ._flowkit import GatePath, apply_gating
 from ._gate_tables import gates_from_channel, gates_from_table
 from ._paths import PathLike

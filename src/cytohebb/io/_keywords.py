@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from .._common import log
+from .._utils import log
 
 HEADER_SIZE = 58
 _STANDARD_KEYWORD = re.compile(r"\$(P\d+[A-Z]+|TOT|PAR|MODE|BYTEORD|DATATYPE|NEXTDATA|TIMESTEP|(BEGIN|END)[A-Z]+)")

@@ -5,8 +5,8 @@ from typing import Any
 
 from anndata import AnnData
 
-from .._common.records import storable_keys
-from .._common.stored import FORMAT_VERSION, VERSION_KEY
+from .._store.versions import FORMAT_VERSION, VERSION_KEY
+from .._utils.names import storable_keys
 
 
 def write_file_records(adata: AnnData, records: Sequence[dict[str, Any]]) -> None:

@@ -13,7 +13,7 @@ def build_obs(files: pd.DataFrame, n_events: Sequence[int]) -> pd.DataFrame:
     columns: dict[Any, Any] = {name: _repeat(values, n_events) for name, values in files.items()}
     dtype = np.int32 if max(n_events) < 2**31 else np.int64
     columns["event"] = np.concatenate([np.arange(count, dtype=dtype) for count in n_events])
-    return pd.DataFrame(columns, index=_cell_names(total), copy=False)
+    return pd.DataFrame(columns, index=cell_names(total), copy=False)
 
 
 def _repeat(values: pd.Series, counts: Sequence[int]) -> Any:
@@ -29,7 +29,7 @@ def _repeat(values: pd.Series, counts: Sequence[int]) -> Any:
     )
 
 
-def _cell_names(count: int) -> pd.Index:
+def cell_names(count: int) -> pd.Index:
     """Return row numbers as strings of equal length.
 
     Joining two short strings is several times faster than formatting a number, and pandas sees that sorted names are

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from .._common import log
-from .._common.channels import describe_channels
+from .._panel.kinds import describe_channels
+from .._utils import log
+from .._utils.errors import with_remedies
 from ._keywords import parameter_values
 
 # FCS 3.2 can say outright what a channel is for.
@@ -49,10 +50,12 @@ def merge_panels(panels: Sequence[pd.DataFrame], files: Sequence[str], channels:
     )
     shared = detectors.notna().all(axis=1)
     if not shared.any() or (channels == "same" and not shared.all()):
-        raise ValueError(
+        raise with_remedies(
+            ValueError,
             "The files have different panels. These channels, shown with their detectors, are not in all of them:\n\n"
-            f"{detectors[~shared].fillna('-').to_string()}\n\n"
-            "Unify spellings with rename={'old': 'new'}, or keep only the shared channels with channels='common'."
+            f"{detectors[~shared].fillna('-').to_string()}\n\nUnify spellings with ",
+            python="rename={'old': 'new'}, or keep only the shared channels with channels='common'.",
+            option="--rename OLD=NEW, or keep only the shared channels with --common-channels.",
         )
     if not shared.all():
         log.warning(f"Left out the channels that not all files have: {list(detectors.index[~shared])}.")

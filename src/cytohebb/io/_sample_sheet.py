@@ -7,9 +7,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from .._common import log
-from .._common.channels import simplify
-from .._common.records import storable_frame
+from .._utils import log
+from .._utils.names import simplify, storable_frame
 from ._delimited import MISSING, read_cells
 from ._keywords import naming
 from ._numbers import decimal_mark, to_numbers

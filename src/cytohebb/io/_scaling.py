@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from .._common import log
+from .._utils import log
 from ._keywords import parameter_values
 
 

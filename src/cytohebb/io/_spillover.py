@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from .._common.channels import simplify
+from .._utils.names import simplify
 from ._delimited import read_cells
 from ._keywords import naming
 

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._common.channels import describe_channels
-from .._common.records import storable_keys
+from .._panel.kinds import describe_channels
+from .._utils.names import storable_keys
 from ._delimited import HEAD_LINES, MISSING, open_text, split_lines
 from ._keywords import naming
 from ._numbers import NUMBER, decimal_mark, to_numbers

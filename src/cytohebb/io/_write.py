@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,11 +13,12 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from .._common import history, log
-from .._common.arguments import require_cells
-from .._common.labels import UNASSIGNED
-from .._common.records import file_records, rows_by
-from .._common.stored import FORMAT_VERSION
+from .._store.files import file_records, rows_by
+from .._store.labels import UNASSIGNED
+from .._store.ranges import values_as_read
+from .._utils import log
+from .._utils.arguments import require_cells
+from .._utils.layers import obs_of
 from ._csv import as_text
 from ._export import Channel, Export, restore_events, write_export
 from ._keywords import open_data_set
@@ -25,7 +26,12 @@ from ._paths import PathLike, without_suffix
 
 LABEL_TABLE = "labels.csv"
 _OUR_KEYWORD = "cytohebb_export"
+_EXPORT_FORMAT = 1
 _NO_LABEL = -1
+# The values and the $PnTYPE of each new channel
+Added = dict[str, tuple[NDArray[Any], str]]
+# A channel, a number in it, and its name and description
+LabelRow = tuple[str, int, str, str]
 
 
 def write_fcs(
@@ -39,8 +45,8 @@ def write_fcs(
     """Write one FCS file per sample, with labels and embeddings as further channels.
 
     The files hold the values as read, neither compensated nor transformed, in the order of their events.
-    ``labels.csv`` gives the name behind each number of a label channel. Clusters keep their numbers, other labels
-    count from 1, and -1 stands for no label.
+    ``labels.csv`` gives the name and description of each number of a label channel. Clusters keep their numbers,
+    other labels count from 1, and -1 stands for no label.
 
     Parameters
     ----------
@@ -71,63 +77,94 @@ def write_fcs(
     """
     require_cells(adata)
     folder = Path(folder).expanduser()
-    as_read = history.values_as_read(adata)
-    records = file_records(adata)
+    values_as_read(adata)
     added, label_table = _added_channels(adata, obs, obsm)
     samples = _rows_in_event_order(adata)
     targets = [folder / name for name in file_names(list(samples))]
     table_target = [folder / LABEL_TABLE] if label_table else []
-    _check_targets(targets + table_target, records, overwrite)
+    _check_targets(targets + table_target, file_records(adata), overwrite)
 
     folder.mkdir(parents=True, exist_ok=True)
     # Nothing appears under its real name until all is written.
     with TemporaryDirectory(dir=folder, prefix=".writing-") as staging:
-        work = zip(targets, samples.values(), strict=True)
-        for target, rows in log.progress(work, "Writing", total=len(targets), unit="file"):
-            export = _sample_export(adata, as_read, rows, records)
-            _append(export, added, rows)
-            export.keywords |= {
-                _OUR_KEYWORD: str(FORMAT_VERSION),
-                "cytohebb_version": version("cytohebb"),
-                "originality": "DataModified",
-            }
-            with (Path(staging) / f"{target.name}.part").open("wb") as stream:
-                write_export(stream, export)
-        _write_label_table(Path(staging) / f"{LABEL_TABLE}.part", label_table)
+        drafts = [Path(staging, f"{target.name}.part") for target in targets]
+        write_events(adata, dict(zip(drafts, samples.values(), strict=True)), added)
+        write_label_table(Path(staging) / f"{LABEL_TABLE}.part", label_table)
         for target in targets + table_target:
             (Path(staging) / f"{target.name}.part").replace(target)
     log.info(f"Wrote {len(targets)} FCS file(s) to {folder}, with the added channels {list(added)}.")
     return targets
 
 
+def write_events(adata: AnnData, files: dict[Path, NDArray[np.intp]], added: Added) -> None:
+    """Write some rows to each of these files, as read and with the added channels."""
+    as_read, records = values_as_read(adata), file_records(adata)
+    ours = {_OUR_KEYWORD: str(_EXPORT_FORMAT), "cytohebb_version": version("cytohebb"), "originality": "DataModified"}
+    for path, rows in log.progress(files.items(), "Writing", unit="file"):
+        export = _sample_export(adata, as_read, rows, records)
+        _append(export, added, rows)
+        export.keywords |= ours
+        with path.open("wb") as stream:
+            write_export(stream, export)
+
+
+def label_channels(table: pd.DataFrame) -> Added:
+    """Make a channel of each column."""
+    added: Added = {}
+    for key, column in table.items():
+        if pd.api.types.is_numeric_dtype(column):
+            added[_channel_name(key)] = column.to_numpy(dtype=np.float32, na_value=np.nan), "Calculated"
+        else:
+            labels = pd.Categorical(column)
+            numbers = [number for _, number, *_ in label_rows("", [*map(str, labels.categories), None], {})]
+            added[_channel_name(key)] = np.array(numbers, dtype=np.float32)[labels.codes], "Classification"
+    return added
+
+
+def label_rows(key: str, labels: Sequence[str | None], descriptions: Mapping[Any, str]) -> list[LabelRow]:
+    """Give the labels of a channel their numbers. None stands for the cells that have none."""
+    # float32 holds whole numbers of up to seven digits exactly.
+    numbered = all(
+        re.fullmatch(r"0|[1-9][0-9]{0,6}", label or "") for label in labels if label not in (UNASSIGNED, None)
+    )
+    return [
+        (_channel_name(key), number, label or "", descriptions.get(label, ""))
+        for place, label in enumerate(labels, start=1)
+        for number in [_NO_LABEL if label is None or label == UNASSIGNED else int(label) if numbered else place]
+    ]
+
+
+def _channel_name(key: object) -> str:
+    """Replace the comma, which would break the list of channels in $SPILLOVER."""
+    return str(key).replace(",", " ")
+
+
+def _descriptions(adata: AnnData, key: str) -> dict[str, str]:
+    """Return what `tl.annotate` has said of the clusters in a column."""
+    entries = [entry for entry in adata.uns.values() if isinstance(entry, dict) and entry.get("tool") == "annotate"]
+    return next((dict(each["clusters"]["description"]) for each in entries if each["params"]["clusters"] == key), {})
+
+
 def _added_channels(
     adata: AnnData, obs: str | Sequence[str] | None, obsm: str | Sequence[str] | None
-) -> tuple[dict[str, tuple[NDArray[Any], str]], list[tuple[str, int, str]]]:
-    """Return the values and $PnTYPE of each new channel, and the rows of the label table."""
+) -> tuple[Added, list[LabelRow]]:
+    """Return the new channels, and the rows of the label table."""
     if obs is None:
         results = [key for key, entry in adata.uns.items() if isinstance(entry, dict) and "params" in entry]
         obs = [key for key in adata.obs.columns if key in ("gate", *results)]
     if obsm is None:
         obsm = [key for key in ("X_umap", "X_tsne") if key in adata.obsm]
-    added = {}
-    table = []
-    for key in _known(obs, list(adata.obs.columns), "obs"):
-        # A comma would break the list of channels in $SPILLOVER, so FCS forbids it in a name.
-        column, name = adata.obs[key], key.replace(",", " ")
-        if pd.api.types.is_numeric_dtype(column):
-            added[name] = column.to_numpy(dtype=np.float32, na_value=np.nan), "Calculated"
-            continue
-        labels = pd.Categorical(column)
-        numbers = _label_numbers([str(label) for label in labels.categories])
-        added[name] = np.array([*numbers.values(), _NO_LABEL], dtype=np.float32)[labels.codes], "Classification"
-        table += [(name, number, label) for label, number in numbers.items()]
-        table += [(name, _NO_LABEL, "")] if labels.isna().any() else []
+    columns = obs_of(adata)[_known(obs, list(adata.obs.columns), "obs")]
+    added, table = label_channels(columns), []
+    for key, column in columns.select_dtypes(exclude=["number", "bool"]).items():
+        labels = [*map(str, pd.Categorical(column).categories), *[None] * column.hasnans]
+        table += label_rows(str(key), labels, _descriptions(adata, str(key)))
     for key in _known(obsm, list(adata.obsm), "obsm"):
         entry = adata.obsm[key]
         stem = key.removeprefix("X_")
         for place, values in enumerate(np.asarray(entry, dtype=np.float32).reshape(adata.n_obs, -1).T):
             suffix = f" {entry.columns[place]}" if isinstance(entry, pd.DataFrame) else place + 1
-            added[f"{stem}{suffix}".replace(",", " ")] = values, "Calculated"
+            added[_channel_name(f"{stem}{suffix}")] = values, "Calculated"
     return added, table
 
 
@@ -138,21 +175,20 @@ def _known(keys: str | Sequence[str], available: list[str], field: str) -> list[
     return list(dict.fromkeys(keys))
 
 
-def _label_numbers(labels: list[str]) -> dict[str, int]:
-    # float32 holds whole numbers of up to seven digits exactly.
-    numbered = all(re.fullmatch(r"0|[1-9][0-9]{0,6}", label) for label in labels if label != UNASSIGNED)
-    return {
-        label: _NO_LABEL if label == UNASSIGNED else int(label) if numbered else place
-        for place, label in enumerate(labels, start=1)
-    }
-
-
 def _rows_in_event_order(adata: AnnData) -> dict[str, NDArray[np.intp]]:
     samples = rows_by(adata, "sample")
     if not {"file", "event"} <= set(adata.obs.columns):
         return samples
     files, events = pd.Categorical(adata.obs["file"]).codes, adata.obs["event"].to_numpy()
     return {name: rows[np.lexsort((events[rows], files[rows]))] for name, rows in samples.items()}
+
+
+def export_names(files: pd.DataFrame) -> list[str]:
+    """Name the export of each file after its sample. Files that share one keep their names, unless they are gates."""
+    keeps_own = files["sample"].duplicated(keep=False) & ("gate" not in files)
+    owners = list(zip(keeps_own, files["file"].where(keeps_own, files["sample"]), strict=True))
+    distinct = list(dict.fromkeys(owners))
+    return list(map(dict(zip(distinct, file_names([name for _, name in distinct]), strict=True)).__getitem__, owners))
 
 
 def file_names(samples: list[str]) -> list[str]:
@@ -210,7 +246,7 @@ def _sample_export(adata: AnnData, as_read: Any, rows: NDArray[np.intp], records
     return Export(np.concatenate(blocks), first.channels, first.keywords)
 
 
-def _append(export: Export, added: dict[str, tuple[NDArray[Any], str]], rows: NDArray[np.intp]) -> None:
+def _append(export: Export, added: Added, rows: NDArray[np.intp]) -> None:
     export.values = np.column_stack([export.values, *(values[rows] for values, _ in added.values())])
     # A file that was exported before has a channel of this name already. The new one gets the name as it is known.
     for channel in export.channels:
@@ -219,7 +255,9 @@ def _append(export: Export, added: dict[str, tuple[NDArray[Any], str]], rows: ND
     export.channels += [Channel(name, name, {"type": kind}) for name, (_, kind) in added.items()]
 
 
-def _write_label_table(path: Path, table: list[tuple[str, int, str]]) -> None:
+def write_label_table(path: Path, table: list[LabelRow]) -> None:
+    """Write what the numbers of the label channels stand for."""
     with path.open("w", encoding="utf-8-sig", newline="") as stream:
-        rows = [(as_text(channel), number, as_text(name)) for channel, number, name in table]
-        csv.writer(stream).writerows([("channel", "number", "name"), *rows])
+        csv.writer(stream).writerows(
+            [("channel", "number", "name", "description"), *(map(as_text, row) for row in table)]
+        )

@@ -10,11 +10,11 @@ from anndata import AnnData
 from numpy.typing import NDArray
 from scipy import sparse
 
-from .._common.arguments import require_cells
-from .._common.channels import find_channel
-from .._common.groups import cell_weights, channel_values, read_groups
-from .._common.labels import UNASSIGNED
-from .._common.scales import find_scale
+from .._panel.channels import find_channel
+from .._store.groups import cell_weights, channel_values, read_groups
+from .._store.labels import UNASSIGNED
+from .._store.scales import find_scale
+from .._utils.arguments import require_cells
 from . import _style as style
 
 if TYPE_CHECKING:
@@ -68,6 +68,7 @@ def biaxial(
     >>> ax = ch.pl.biaxial(adata, "CD4", "CD8", color="rhlc", groups=[0, 1])
     """
     require_cells(adata)
+    adata = style.cells_to_show(adata, color) if color else adata
     columns = [find_channel(adata, name) for name in (x, y)]
     values = [channel_values(adata, column, layer) for column in columns]
     finite = np.isfinite(values[0]) & np.isfinite(values[1])

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._common.arguments import require_cells
-from .._common.groups import read_samples
-from .._common.scales import arcsinh_scale
-from .._common.stored import read_entry
+from .._store.groups import read_samples
+from .._store.scales import arcsinh_scale
+from .._store.versions import read_entry
+from .._utils.arguments import require_cells
 from . import _style as style
 
 if TYPE_CHECKING:

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 from anndata import AnnData
 
-from .._common.arguments import check_choice
-from .._common.groups import cross_counts
-from .._common.labels import UNASSIGNED
-from ._style import FONT_SIZE, TEXT, group_colors, name_ticks, new_axes, refuse_too_many, text_inches
+from .._store.groups import cross_counts
+from .._store.labels import UNASSIGNED
+from .._utils.arguments import check_choice
+from ._style import FONT_SIZE, TEXT, cells_to_show, group_colors, name_ticks, new_axes, refuse_too_many, text_inches
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -58,6 +58,7 @@ def confusion(
     """
     check_choice("normalize", normalize, ("gate", "cluster"))
     refuse_too_many(adata, truth, clusters)
+    adata = cells_to_show(adata, clusters)
     counts = cross_counts(adata, truth, clusters)
     counts = counts.loc[sorted(counts.index, key=lambda gate: (gate == UNASSIGNED, -counts.loc[gate].sum()))]
     gated = counts.to_numpy() * (counts.index != UNASSIGNED)[:, None]

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from anndata import AnnData
 
-from .._common.channels import select_channels
-from .._common.groups import cell_weights, channel_values, read_samples
-from .._common.scales import find_scale
+from .._panel.channels import select_channels
+from .._store.groups import cell_weights, channel_values, read_samples
+from .._store.scales import find_scale
 from . import _style as style
 
 if TYPE_CHECKING:
@@ -61,6 +61,7 @@ def distributions(
     from scipy.ndimage import gaussian_filter1d
 
     style.refuse_too_many(adata, by)
+    adata = style.cells_to_show(adata, by)
     codes, names = read_samples(adata, by)
     columns = select_channels(adata, markers)
     channel_values(adata, columns[0], layer)  # an unknown layer must not leave an empty figure behind

@@ -9,8 +9,8 @@ import pandas as pd
 from anndata import AnnData
 
 from .. import get
-from .._common.groups import read_samples, value_per_group
-from .._common.labels import UNASSIGNED
+from .._store.groups import read_samples, value_per_group
+from .._store.labels import UNASSIGNED
 from . import _style as style
 
 if TYPE_CHECKING:

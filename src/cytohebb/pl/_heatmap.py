@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._common.channels import select_channels
-from .._common.groups import clustered_on, group_medians, group_sizes, read_groups
-from ._style import FONT_SIZE, TEXT, group_colors, name_ticks, new_axes, refuse_too_many, text_inches
+from .._graph.matrix import clustered_on
+from .._panel.channels import select_channels
+from .._store.groups import group_medians, group_sizes, read_groups
+from ._style import FONT_SIZE, TEXT, cells_to_show, group_colors, name_ticks, new_axes, refuse_too_many, text_inches
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -66,6 +67,7 @@ def heatmap(
     >>> ax = ch.pl.heatmap(adata, "rhlc")
     """
     refuse_too_many(adata, clusters)
+    adata = cells_to_show(adata, clusters)
     markers, layer = clustered_on(adata, clusters, markers, layer)
     codes, labels = read_groups(adata, clusters)
     levels = group_medians(adata, codes, pd.Index(labels), select_channels(adata, markers), layer)

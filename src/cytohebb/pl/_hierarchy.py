@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from anndata import AnnData
 
-from .._common.groups import group_sizes
-from .._common.hierarchy import read_hierarchy
-from .._common.labels import read_labels
+from .._store.groups import group_sizes
+from .._store.hierarchy import read_hierarchy
+from .._store.labels import read_labels
 from ..core.rhlc.hierarchy import MAX_RESOLUTION, Hierarchy
 from ._style import TEXT, group_colors, name_ticks, new_axes, refuse_too_many, text_inches
 

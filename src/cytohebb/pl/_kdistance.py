@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 from anndata import AnnData
 
-from .._common.arguments import check_whole
-from .._common.compute import computing
-from .._common.docs import with_shared_text
-from .._common.kdistance import suggest_eps
-from .._common.neighbors import inherited_matrix
+from .._graph.finding import inherited_matrix
+from .._graph.kdistance import suggest_eps
+from .._utils.arguments import check_whole
+from .._utils.compute import computing
+from .._utils.docs import with_shared_text
 from ._style import FONT_SIZE, TEXT, new_axes
 
 if TYPE_CHECKING:

@@ -9,6 +9,7 @@ import pandas as pd
 from anndata import AnnData
 
 from .. import tl
+from .._store.versions import read_entry
 from ._style import FONT_SIZE, TEXT, color_legend, group_colors, new_axes, refuse_too_many, shorten
 
 if TYPE_CHECKING:
@@ -23,7 +24,13 @@ _LINES: dict[str, dict[str, Any]] = {
 
 
 def separation(
-    adata: AnnData, groups: str, *, pair: tuple[str, str] | None = None, ax: Axes | None = None, **options: Any
+    adata: AnnData,
+    groups: str,
+    *,
+    pair: tuple[str, str] | None = None,
+    stored: str | None = None,
+    ax: Axes | None = None,
+    **options: Any,
 ) -> Axes:
     """Draw which populations are joined by a continuum, or the profile between two of them.
 
@@ -38,6 +45,8 @@ def separation(
         A column of ``obs``: clusters or manual gates.
     pair
         Two of its names, to draw their profile and not the map.
+    stored
+        The ``key_added`` of an earlier measurement of these groups, to draw its map without measuring again.
     ax
         Where to draw. By default, in a new figure.
     **options
@@ -55,6 +64,13 @@ def separation(
     >>> ax = ch.pl.separation(adata, "gate")
     """
     refuse_too_many(adata, groups)
+    if stored is not None:
+        entry = read_entry(adata, stored)
+        if pair or options or "pairs" not in entry or entry["params"]["groups"] != groups:
+            raise ValueError(
+                f"stored={stored!r} must name a result of ch.tl.separation for {groups!r}, and come alone."
+            )
+        return _draw_map(ax, entry["pairs"], group_colors(adata, groups))
     key = "separation" if pair is None else "separation_pair"
     tl.separation(adata, groups, pairs=None if pair is None else [pair], key_added=key, **options)
     colors = group_colors(adata, groups)

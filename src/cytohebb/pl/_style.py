@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._common.groups import read_samples
-from .._common.labels import UNASSIGNED, is_storable
-from .._common.scales import Scale
+from .._store.groups import read_samples, without_discarded
+from .._store.labels import UNASSIGNED, is_storable
+from .._store.scales import Scale
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -63,6 +63,14 @@ def refuse_too_many(adata: AnnData, *keys: str) -> None:
             raise ValueError(
                 f"obs[{key!r}] has {n_groups:,} values, and a plot can show {MAX_GROUPS}. Merge some, or plot a subset."
             )
+
+
+def cells_to_show(adata: AnnData, key: str) -> AnnData:
+    """Return the cells that were not discarded from ``obs[key]``, in the colours that all cells have."""
+    if (kept := without_discarded(adata, key)) is not adata:
+        group_colors(adata, key)
+        kept = without_discarded(adata, key)  # a view takes its palette when it is made
+    return kept
 
 
 def shorten(name: object) -> str:

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._common.arguments import check_choice
-from .._common.groups import tally_checksum
-from .._common.stored import read_entry
+from .._store.groups import tally_checksum
+from .._store.versions import read_entry
+from .._utils.arguments import check_choice
 from ._style import FONT_SIZE, LITERAL, TEXT, new_axes
 
 if TYPE_CHECKING:

@@ -7,47 +7,47 @@ from anndata import AnnData
 from numpy.typing import NDArray
 from scipy import sparse
 
-from .._common import history
-from .._common.channels import list_some
-from .._common.layers import require_anndata
+from .._store import ranges, record
+from .._store.groups import require_single_cells
+from .._utils.errors import with_remedies
+from .._utils.layers import require_anndata
+from .._utils.names import list_some
 
 # Steps work on this many cells at a time, so that their temporary arrays stay small.
 BLOCK_ROWS = 8192
 
 
 def refuse_if_transformed(adata: AnnData, columns: NDArray[np.intp], consequence: str) -> None:
-    """Raise if we or anyone else have changed these channels since they were read or compensated."""
-    changed = columns[history.inspect_values(adata)[1][columns]]
-    if not len(changed):
+    """Raise if we or anyone else have transformed these channels."""
+    ranges.require_one_scale(adata)
+    if not len(changed := columns[ranges.are_transformed(adata)[columns]]):
         return
-    ours = sorted(set(filter(history.is_our_transform, history.recorded_transforms(adata)[changed])))
-    names = list_some(list(adata.var_names[changed]))
-    cause = (
-        f"are already transformed by {', '.join(ours)}" if ours else "were already changed elsewhere or marked ready"
-    )
-    restore = (
-        f"set adata.X = adata.layers[{history.RAW!r}].copy()" if history.RAW in adata.layers else "read them again"
-    )
-    raise ValueError(
-        f"The values of {names} {cause}, {consequence}. To start over, {restore}. "
-        "If they are still on a linear scale, pass force=True."
+    ours = sorted(set(record.transforms_in_words(adata)[changed[ranges.transformed_by_us(adata)[changed]]]))
+    cause = f"transformed by {', '.join(ours)}" if ours else "changed elsewhere, going by their range, or marked ready"
+    restore = f"set adata.X = adata.layers[{record.RAW!r}].copy()" if record.RAW in adata.layers else "read them again"
+    raise with_remedies(
+        ValueError,
+        f"The values of {list_some(list(adata.var_names[changed]))} are already {cause}, {consequence}. ",
+        python=f"To start over, {restore}. If they are still on a linear scale, pass force=True.",
+        option="If the files were exported after a transform, pass --no-transform. If not, give --cofactor.",
     )
 
 
 def require_values(adata: AnnData) -> None:
     """Refuse what has no values to preprocess."""
     require_anndata(adata)
+    require_single_cells(adata)
     if adata.X is None:
         raise ValueError("adata.X is empty. Put the values to preprocess there.")
 
 
 def writable_values(adata: AnnData, keep_raw: bool) -> NDArray[np.float32]:
     """Make ``X`` a dense float32 array that can be changed in place, after setting the values as read aside."""
-    if history.raw_values(adata) is not None:
-        if history.is_restored(adata):
-            history.restart_record(adata)
-    elif keep_raw and history.is_as_read(adata):
-        adata.layers[history.RAW] = adata.X
+    if ranges.is_restored(adata):
+        record.start_record(adata)
+        record.record_step(adata, "restore raw")
+    if keep_raw and record.raw_values(adata) is None and not ranges.changed_since_read(adata).any():
+        adata.layers[record.RAW] = adata.X
     current: Any = adata.X
     values = current.toarray() if sparse.issparse(current) else np.asarray(current)
     # anndata 0.13 lists X among the layers, under None.
@@ -57,9 +57,3 @@ def writable_values(adata: AnnData, keep_raw: bool) -> NDArray[np.float32]:
     values = values.astype(np.float32, copy=shared or not values.flags.writeable)
     adata.X = values
     return values
-
-
-def finish(adata: AnnData, step: str) -> None:
-    """Record a change of the values or the cells."""
-    history.record_step(adata, step)
-    history.mark_graphs_stale(adata)

@@ -7,11 +7,12 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from .._common import log
-from .._common.arguments import obs_column
-from .._common.records import rows_by, storable_keys
-from .._common.results import Target
-from .._common.stored import read_entry
+from .._store.files import rows_by
+from .._store.results import Target
+from .._store.versions import read_entry
+from .._utils import log
+from .._utils.arguments import obs_column
+from .._utils.names import storable_keys
 from ._change import require_values
 from ._cuts import REASONS, find_cuts
 

@@ -8,14 +8,17 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from .._common import history, log
-from .._common.arguments import require_cells
-from .._common.channels import find_channel
-from .._common.layers import editable
-from .._common.records import file_records, rows_by, storable_keys
+from .._panel.channels import find_channel
+from .._store import ranges, record
+from .._store.files import file_records, rows_by
+from .._utils import log
+from .._utils.arguments import require_cells
+from .._utils.errors import with_remedies
+from .._utils.layers import editable
+from .._utils.names import storable_keys
 from ..io._scaling import Scaling, find_scalings
 from ..io._spillover import read_spillover_table
-from ._change import BLOCK_ROWS, finish, refuse_if_transformed, require_values, writable_values
+from ._change import BLOCK_ROWS, refuse_if_transformed, require_values, writable_values
 
 
 def compensate(
@@ -56,10 +59,13 @@ def compensate(
     if not force:
         refuse_if_transformed(adata, np.flatnonzero(touched), "but compensation has to come before any transform")
     _refuse_stored_values(adata, set(adata.var_names[touched]))
-    changed = history.inspect_values(adata)[1]
-    # Values that are linear and yet not as read were compensated, even if anndata.concat has dropped our note of it.
-    done = history.compensated(adata) | (history.compare_with_raw(adata, adata.X)[1] & ~changed)
-    if np.any(done & touched) and not history.is_restored(adata):
+    done = record.compensated(adata)
+    if record.raw_values(adata) is not None and (
+        "compensated" not in adata.var or record.PYTOMETRY_RAW in adata.layers
+    ):
+        # Linear values that are not those set aside were compensated, by pytometry or before a concatenation.
+        done = ~ranges.equals_raw(adata) & ~ranges.are_transformed(adata) | done
+    if np.any(done & touched) and not ranges.is_restored(adata):
         raise ValueError("The values are already compensated. To use another matrix, start again from the raw values.")
 
     adata = editable(adata, copy)
@@ -68,20 +74,27 @@ def compensate(
         for first in range(0, len(rows), BLOCK_ROWS):
             block = np.ix_(rows[first : first + BLOCK_ROWS], columns)
             values[block] = values[block] @ unmixing
-    adata.var["compensated"] = history.compensated(adata) | touched
-    if history.PROBES in adata.layers:
-        history.take_probes(adata, changed & ~touched)
-    finish(adata, "compensate")
+    adata.var["compensated"] = record.compensated(adata) | touched
+    record.record_step(adata, "compensate")
     log.info(f"Compensated {', '.join(adata.var_names[touched])}.")
     return adata if copy else None
 
 
+def _unusable(problem: str) -> ValueError:
+    return with_remedies(
+        ValueError,
+        f"{problem}. Mass cytometry data and files that were exported compensated or unmixed need none. ",
+        python="For others, give a matrix that fits with matrix=.",
+        option="For those pass --no-compensate, and for others a matrix that fits with --spillover.",
+    )
+
+
 def _refuse_stored_values(adata: AnnData, channels: set[str]) -> None:
     """Spillover is defined on scale values, which differ from stored ones where there is a gain or a log amplifier."""
-    for file, record in file_records(adata).items():
-        if record["scaled"]:
+    for file, entry in file_records(adata).items():
+        if entry["scaled"]:
             continue
-        scalings = zip(record["var_names"], find_scalings(record["keywords"], file), strict=True)
+        scalings = zip(entry["var_names"], find_scalings(entry["keywords"], file), strict=True)
         if any(name in channels and scaling != Scaling() for name, scaling in scalings):
             raise ValueError(f"{file} was read with scale=False, so its values are not linear. Use scale=True.")
 
@@ -91,7 +104,7 @@ def _matrices(
 ) -> list[tuple[str, NDArray[np.intp], pd.DataFrame]]:
     """List where each matrix comes from, the rows that it applies to, and the matrix with its names in the index."""
     if matrix is not None:
-        return [("matrix=", np.arange(adata.n_obs), _given_matrix(matrix))]
+        return [("your table", np.arange(adata.n_obs), _given_matrix(matrix))]
     records = file_records(adata)
     # Objects from readfcs have one matrix for all cells.
     shared = adata.uns.get("meta", {}).get("spill")
@@ -99,10 +112,7 @@ def _matrices(
     for file, rows in rows_by(adata, "file").items():
         spill = records[file].get("spill") if file in records else None if records else shared
         if not isinstance(spill, pd.DataFrame):
-            raise ValueError(
-                f"{file or 'adata'} has no complete spillover matrix. Give one with matrix=. "
-                "Mass cytometry data and files that were exported compensated or unmixed need none."
-            )
+            raise _unusable(f"{file or 'adata'} has no complete spillover matrix")
         matrices.append((file or "adata.uns['meta']", rows, spill))
     return matrices
 
@@ -126,9 +136,9 @@ def _unmixing(adata: AnnData, spill: pd.DataFrame, source: str) -> tuple[list[in
     if np.allclose(diagonal, 100):
         values = values / 100
     elif not np.allclose(diagonal, 1, atol=0.01):
-        raise ValueError(
-            f"The spillover matrix of {source} must have 1 (or 100%) on its diagonal, not {diagonal.round(3)}. "
-            "Is it the inverse, or are its rows in another order than its columns?"
+        raise _unusable(
+            f"The spillover matrix of {source} has {diagonal.round(3)} on its diagonal, and not 1 or 100%. It may be "
+            "the inverse, or have its rows in another order than its columns"
         )
     columns = {}
     for place, name in enumerate(spill.index):
@@ -140,14 +150,13 @@ def _unmixing(adata: AnnData, spill: pd.DataFrame, source: str) -> tuple[list[in
     # A missing detector does no harm if its dye reaches none of the others.
     lacking = [name for place, name in enumerate(spill.index) if place not in columns and values[place, present].any()]
     if lacking or not present:
-        raise ValueError(
-            f"The spillover matrix of {source} needs the channels {lacking or list(spill.index)}, which the data lack. "
-            "Compensate before dropping channels, or give a matrix without them with matrix=. "
-            "Files that were exported compensated need no compensation."
+        raise _unusable(
+            f"The spillover matrix of {source} needs the channels {lacking or list(spill.index)}, which the data lack "
+            "or have dropped"
         )
     values = values[np.ix_(present, present)]
     if len(set(columns.values())) < len(columns):
-        raise ValueError(f"The spillover matrix of {source} names a channel twice: {list(spill.index)}.")
+        raise _unusable(f"The spillover matrix of {source} names a channel twice: {list(spill.index)}")
     if not np.isfinite(values).all() or np.linalg.matrix_rank(values) < len(values):
-        raise ValueError(f"The spillover matrix of {source} cannot be inverted. Give a valid one with matrix=.")
+        raise _unusable(f"The spillover matrix of {source} cannot be inverted")
     return list(columns.values()), np.linalg.inv(values)

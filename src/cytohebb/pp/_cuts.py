@@ -10,10 +10,12 @@ import numpy as np
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from .._common import history
-from .._common.channels import channel_kinds, channel_names, is_mass_cytometry
-from .._common.groups import channel_values
-from .._common.scales import find_scale
+from .._panel.channels import channel_kinds, channel_names
+from .._panel.technology import is_mass_cytometry
+from .._store import ranges, record
+from .._store.groups import channel_values
+from .._store.scales import find_scale
+from .._utils.layers import dense_rows
 from ..core import cleaning
 from ..core.cleaning import Values
 from ._compensate import _matrices, _unmixing
@@ -108,19 +110,19 @@ def _linear(adata: AnnData, column: int) -> Values:
     values = channel_values(adata, column, None).astype(np.float32, copy=False)
     if scale := find_scale(adata, column):
         return scale.inverse(values)
-    if history.inspect_values(adata)[1][column]:
-        return history.dense_rows(history.values_as_read(adata)[:, [column]], np.arange(adata.n_obs)).ravel()
+    if ranges.changed_since_read(adata)[column] and ranges.are_transformed(adata)[column]:
+        return dense_rows(ranges.values_as_read(adata)[:, [column]], np.arange(adata.n_obs)).ravel()
     return values
 
 
 def _compensated(adata: AnnData, column: int) -> Values:
     """Return a channel without the spillover of other dyes, which would make brightly stained cells look dead."""
     values = _linear(adata, column).copy()
-    if not history.compensated(adata).any():
+    if not record.compensated(adata).any():
         with suppress(ValueError):  # there is no matrix that fits the channels, as in compensated exports
-            as_read = history.values_as_read(adata)
+            as_read = ranges.values_as_read(adata)
             for source, rows, spill in _matrices(adata, None):
                 columns, unmixing = _unmixing(adata, spill, source)
                 if column in columns:
-                    values[rows] = history.dense_rows(as_read, rows)[:, columns] @ unmixing[:, columns.index(column)]
+                    values[rows] = dense_rows(as_read, rows)[:, columns] @ unmixing[:, columns.index(column)]
     return values

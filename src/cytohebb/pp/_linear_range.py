@@ -11,8 +11,8 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from .._common.channels import is_fluorescence
-from .._common.history import dense_rows
+from .._panel.technology import is_fluorescence
+from .._utils.layers import dense_rows
 
 _SURVEYED_EVENTS = 100_000
 _MASS_COFACTOR = 5

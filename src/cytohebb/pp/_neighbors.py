@@ -2,12 +2,12 @@ from collections.abc import Sequence
 
 from anndata import AnnData
 
-from .._common.arguments import check_seed
-from .._common.compute import computing
-from .._common.docs import with_shared_text
-from .._common.matrix import choose_matrix
-from .._common.neighbors import DEFAULT_K, build_graph
-from .._common.results import GRAPH_KEY, Target
+from .._graph.matrix import choose_matrix
+from .._graph.neighbors import DEFAULT_K, build_graph
+from .._store.results import GRAPH_KEY, Target
+from .._utils.arguments import check_seed
+from .._utils.compute import computing
+from .._utils.docs import with_shared_text
 
 
 @with_shared_text

@@ -7,16 +7,17 @@ import numpy as np
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from .._common import history, log
-from .._common.arguments import check_seed, obs_column
-from .._common.compute import computing
-from .._common.docs import with_shared_text
-from .._common.groups import SKETCH_WEIGHT, cell_weights
-from .._common.layers import editable
-from .._common.neighbors import inherited_matrix
-from .._common.records import rows_by
+from .._graph.finding import inherited_matrix
+from .._store import record
+from .._store.files import rows_by
+from .._store.groups import SKETCH_WEIGHT, cell_weights
+from .._utils import log
+from .._utils.arguments import check_seed, obs_column
+from .._utils.compute import computing
+from .._utils.docs import with_shared_text
+from .._utils.layers import editable
 from ..core.sketch import draw, find_strata
-from ._change import finish, require_values
+from ._change import require_values
 
 
 def subsample(
@@ -153,14 +154,10 @@ def _describe(name: str, n: int | None, fraction: float | None, by: str | None, 
 
 
 def _subset(adata: AnnData, keep: NDArray[np.bool_], step: str, copy: bool) -> AnnData:
-    linear, changed = history.inspect_values(adata)
     if copy:
         adata = adata[keep].to_memory() if adata.isbacked else adata[keep].copy()
     else:
         editable(adata, copy=False)._inplace_subset_obs(keep)
-    # Most probed cells are gone. New probes carry on what the old ones showed, if that was one thing for all files.
-    if history.PROBES in adata.layers and not (linear & changed).any():
-        history.take_probes(adata, changed)
-    finish(adata, step)
+    record.record_step(adata, step)
     log.info(f"Kept {adata.n_obs:,} of {len(keep):,} cells.")
     return adata

@@ -4,18 +4,20 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from numbers import Real
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from .._common import history, log
-from .._common.arguments import check_positive
-from .._common.channels import select_channels
-from .._common.layers import editable
+from .._panel.channels import select_channels
+from .._store import ranges, record
+from .._utils import log
+from .._utils.arguments import check_positive
+from .._utils.layers import editable, obs_of
 from ..core.tabulate import tabulated
-from ._change import BLOCK_ROWS, finish, refuse_if_transformed, require_values, writable_values
+from ._change import BLOCK_ROWS, refuse_if_transformed, require_values, writable_values
 from ._linear_range import default_cofactors, default_logicle_widths
 
 PerChannel = float | Mapping[str, float] | Sequence[float]
@@ -39,13 +41,13 @@ def arcsinh(
     cofactor
         Where the scale turns from linear to logarithmic: one number, a list with one for each of ``markers``, or a
         mapping from channel names to numbers. The default is 5, and for flow cytometry one for each channel that
-        keeps its negative population in one piece. ``var["transform"]`` shows them.
+        keeps its negative population in one piece. ``var["arcsinh_cofactor"]`` has them.
     markers
         The channels to transform. The default is those that ``cofactor`` names, or else all marker channels.
     keep_raw
         Keep the values as read in ``layers["raw"]``, which gates and FCS export need.
     force
-        Transform even values that have changed since they were read, say by bead normalisation in another package.
+        Transform even values that are recorded as transformed, or whose small range makes them look so.
     copy
         Return a changed copy instead of changing ``adata``.
 
@@ -64,8 +66,8 @@ def arcsinh(
     if not (cofactors > 0).all():
         raise ValueError(f"Each cofactor must be a positive number, not {cofactor!r}.")
     divisors = cofactors.astype(np.float32)
-    descriptions = [f"arcsinh(cofactor={value:g})" for value in cofactors]
-    return _transform(adata, columns, lambda block: np.arcsinh(block / divisors), descriptions, keep_raw, force, copy)
+    described = {"name": "arcsinh", "cofactor": cofactors}
+    return _transform(adata, columns, lambda block: np.arcsinh(block / divisors), described, keep_raw, force, copy)
 
 
 def logicle(
@@ -92,7 +94,7 @@ def logicle(
         The decades that the scale spans.
     w
         The decades of the nearly linear region around zero, for all channels or for each, as a cofactor is given.
-        The default is 0.5, or as much more as each channel's negative values need. ``var["transform"]`` shows it.
+        The default is 0.5, or as much more as each channel's negative values need. ``var["logicle_w"]`` has it.
     a
         Further decades of negative values.
     markers
@@ -128,8 +130,9 @@ def logicle(
             values[:] = scales[width](values)
         return block
 
-    descriptions = [f"logicle(t={t:g}, m={m:g}, w={width:g}, a={a:g})" for width in widths]
-    return _transform(adata, columns, apply, descriptions, keep_raw, force, copy)
+    return _transform(
+        adata, columns, apply, {"name": "logicle", "t": t, "m": m, "w": widths, "a": a}, keep_raw, force, copy
+    )
 
 
 def mark_ready(adata: AnnData, *, copy: bool = False) -> AnnData | None:
@@ -154,8 +157,12 @@ def mark_ready(adata: AnnData, *, copy: bool = False) -> AnnData | None:
     """
     require_values(adata)
     adata = editable(adata, copy)
-    history.declare_ready(adata)
-    history.record_step(adata, "mark_ready")
+    words, is_ours = record.transforms_in_words(adata), ranges.transformed_by_us(adata)
+    declared = np.where(ranges.changed_since_read(adata), record.CHANGED_ELSEWHERE, record.DECLARED_READY)
+    adata.var["transform"] = np.where(is_ours, words, declared).tolist()
+    if record.SCALED_BY in adata.obs:
+        del obs_of(adata)[record.SCALED_BY]
+    record.record_step(adata, "mark_ready", changes_graphs=False)
     return adata if copy else None
 
 
@@ -184,7 +191,7 @@ def _transform(
     adata: AnnData,
     columns: NDArray[np.intp],
     function: Callable[[NDArray[np.float32]], NDArray[np.floating]],
-    descriptions: list[str],
+    described: dict[str, Any],
     keep_raw: bool,
     force: bool,
     copy: bool,
@@ -196,10 +203,6 @@ def _transform(
     for first in range(0, adata.n_obs, BLOCK_ROWS):
         block = values[first : first + BLOCK_ROWS]
         block[:, columns] = function(block[:, columns])
-    transforms = history.recorded_transforms(adata)
-    transforms[columns] = descriptions
-    adata.var["transform"] = transforms.tolist()
-    step = ", ".join(dict.fromkeys(descriptions))
-    finish(adata, step)
+    record.record_step(adata, step := record.record_transform(adata, columns, **described))
     log.info(f"Applied {step} to {', '.join(adata.var_names[columns])}.")
     return adata if copy else None

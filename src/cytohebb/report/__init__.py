@@ -1,5 +1,6 @@
-"""The HTML report of ``cytohebb run``."""
+"""The HTML report of a run. Importing it makes every run write one."""
 
-from ._page import Cleaning, describe_cleaning, describe_cohort, write_report
+from ..workflow._writing import WRITERS
+from ._page import write_report
 
-__all__ = ["Cleaning", "describe_cleaning", "describe_cohort", "write_report"]
+WRITERS.append(write_report)

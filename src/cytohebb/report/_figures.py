@@ -2,18 +2,15 @@
 
 import base64
 from io import BytesIO
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from anndata import AnnData
 
-import cytohebb as ch
+from ..pl._style import shorten
 
 _DPI = 130
 _PAGE_DPI = 100
-_MAP_CELLS = 3_000
-_MAP_CELLS_PER_CLUSTER = 20
 
 
 class Image(NamedTuple):
@@ -35,31 +32,19 @@ def image(drawn: Any) -> Image:
     )
 
 
-def embed(adata: AnnData, clusters: str, n_jobs: int | None) -> AnnData:
-    """Return a t-SNE of a few thousand random cells, with some more of each cluster that would hardly show."""
-    params = adata.uns[clusters]["params"]
-    order = np.random.default_rng(params["random_state"]).permutation(adata.n_obs)
-    labels = adata.obs[clusters].iloc[order]
-    rank_in_cluster = labels.groupby(labels, observed=True).cumcount().to_numpy()
-    rows = order[(np.arange(adata.n_obs) < _MAP_CELLS) | (rank_in_cluster < _MAP_CELLS_PER_CLUSTER)]
-    shown = AnnData(adata[:, params["markers"]][rows].to_df(), obs=cast("pd.DataFrame", adata.obs).iloc[rows].copy())
-    ch.tl.tsne(shown, markers=params["markers"], n_iter=500, random_state=params["random_state"], n_jobs=n_jobs)
-    return shown
-
-
-def draw_map(shown: AnnData, key: str, palette: list[str], *, numbered: bool) -> Any:
-    """Draw the t-SNE, coloured by a column whose categories have these colours."""
+def draw_map(points: Any, labels: pd.Series, colors: dict[str, str], *, numbered: bool) -> Any:
+    """Draw the t-SNE, coloured by labels."""
     import matplotlib.pyplot as plt
 
     ax = plt.subplots(figsize=(5.3, 5.3), layout="constrained")[1]
-    points, labels = np.asarray(shown.obsm["X_tsne"]), shown.obs[key]
-    ax.scatter(points[:, 0], points[:, 1], c=np.array([*palette, "#d3d3d3"])[labels.cat.codes], s=6, linewidth=0)
+    ax.scatter(points[:, 0], points[:, 1], c=list(labels.fillna("unassigned").map(colors)), s=6, linewidth=0)
     ax.set_axis_off()
-    ax.set_title(key, fontsize=10, parse_math=False)
+    ax.set_title(str(labels.name), fontsize=10, parse_math=False)
     box = {"boxstyle": "round,pad=0.12", "facecolor": "white", "alpha": 0.7, "linewidth": 0}
-    for name in labels.cat.categories.drop("unassigned", errors="ignore") if numbered else ():
+    for name in sorted(set(labels) - {"unassigned"}) if numbered else ():
         # Beside the cell nearest to the median, which may itself lie between two islands
         own = points[labels == name]
         x, y = own[np.abs(own - np.median(own, axis=0)).sum(axis=1).argmin()]
-        ax.annotate(name, (x, y), (4, 4), textcoords="offset points", fontsize=8, bbox=box)
+        style = {"textcoords": "offset points", "fontsize": 8, "bbox": box, "parse_math": False}
+        ax.annotate(shorten(name), (x, y), (4, 4), **style)  # type: ignore[arg-type]
     return ax

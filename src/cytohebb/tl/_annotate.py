@@ -6,10 +6,11 @@ from typing import Any
 import pandas as pd
 from anndata import AnnData
 
-from .._common.channels import select_channels
-from .._common.groups import clustered_on, cross_counts, group_sizes, read_groups
-from .._common.labels import UNASSIGNED
-from .._common.results import Target
+from .._graph.matrix import clustered_on
+from .._panel.channels import select_channels
+from .._store.groups import cross_counts, group_sizes, read_groups
+from .._store.labels import UNASSIGNED
+from .._store.results import Target
 from ._describe import describe_clusters
 
 # A few stray gated cells must not name a cluster of ungated ones
@@ -39,7 +40,8 @@ def annotate(
     clusters
         The column of ``obs`` with the clusters.
     names
-        Names for some or all clusters, as in ``{0: "T cells", 3: "T cells"}``. "unassigned" discards a cluster.
+        Names for some or all clusters, as in ``{0: "T cells", 3: "T cells"}``. "discard" or "unassigned" takes a
+        cluster's cells out of the tables, tests and plots of ``key_added``, and so out of the frequencies' totals.
     gates
         The column of ``obs`` with manual gates. A cluster is named after the gate that has most of its cells, if at
         least a quarter of them are gated.
@@ -57,6 +59,7 @@ def annotate(
     The copy if ``copy=True``. Writes the names to ``obs[key_added]``. ``uns[key_added]["clusters"]`` is a table of each
     cluster's ``name``, ``n_cells`` and ``description``; with ``gates`` also of its best ``gate`` and the
     ``gate_share`` of its cells that are in it. For a sketch, these estimate the cells that it was drawn from.
+    Discarded cells are "unassigned", and True in ``obs[f"{key_added}_discarded"]``.
 
     Examples
     --------
@@ -71,7 +74,7 @@ def annotate(
     target = Target(adata, key_added, "annotate", copy)
     if key_added in (clusters, gates):
         raise ValueError(f"key_added={key_added!r} would replace the labels that the names come from. Choose another.")
-    codes, labels = read_groups(adata, clusters)
+    labels = read_groups(adata, clusters)[1]
     given = {str(cluster): name for cluster, name in dict({} if names is None else names).items()}
     if unknown := [cluster for cluster in given if cluster not in labels]:
         raise KeyError(f"names has {unknown}, which are no clusters of obs[{clusters!r}]. Choose among {labels}.")
@@ -79,8 +82,27 @@ def annotate(
         raise ValueError(f"names must map each cluster to a name, as in {{0: 'T cells'}}, not {bad}.")
 
     markers, layer = clustered_on(adata, clusters, markers, layer)
-    columns = select_channels(adata, markers)
-    descriptions = describe_clusters(adata, codes, columns, layer)
+    table = cluster_table(adata, clusters, gates, markers, layer)
+    given = {cluster: UNASSIGNED if is_discarding(name) else name for cluster, name in given.items()}
+    table["name"] = [given.get(label, name) for label, name in zip(labels, table["name"], strict=True)]
+    used = list(adata.var_names[select_channels(adata, markers)])
+    discarded = [cluster for cluster, name in given.items() if name == UNASSIGNED]
+    return write_names(
+        target, table, discarded, {"clusters": clusters, "markers": used, "layer": layer, "gates": gates}
+    )
+
+
+def is_discarding(name: str) -> bool:
+    """Tell whether a name is one of the words that discard a cluster."""
+    return name.strip().casefold() in (UNASSIGNED, "discard", "discarded")
+
+
+def cluster_table(
+    adata: AnnData, clusters: str, gates: str | None, markers: str | Sequence[str] | None, layer: str | None
+) -> pd.DataFrame:
+    """Describe each cluster, and name it after its gate or its description."""
+    codes, labels = read_groups(adata, clusters)
+    descriptions = describe_clusters(adata, codes, select_channels(adata, markers), layer)
     table = pd.DataFrame(
         {
             "name": [f"{label}: {text}" if text else label for label, text in zip(labels, descriptions, strict=True)],
@@ -97,11 +119,15 @@ def annotate(
         table["gate_share"] = shares.max(axis=1)
         table["gate"] = shares.idxmax(axis=1).where(table["gate_share"] > 0, "")
         table["name"] = table["gate"].where(shares.sum(axis=1) >= _MIN_GATED_SHARE, table["name"])
-    given = {UNASSIGNED: UNASSIGNED} | given
-    table["name"] = [given.get(label, name) for label, name in zip(labels, table["name"], strict=True)]
+    table.loc[table.index == UNASSIGNED, "name"] = UNASSIGNED
+    return table
 
+
+def write_names(target: Target, table: pd.DataFrame, discarded: list[str], params: dict[str, Any]) -> AnnData | None:
+    """Give each cell the name that its cluster has in the table, and store both."""
+    codes, labels = read_groups(target.adata, params["clusters"])
     sizes = table.groupby("name", sort=False)["n_cells"].sum()
     categories = pd.Index(sorted(sizes.index, key=lambda name: (name == UNASSIGNED, -sizes[name])))
-    named = pd.Categorical.from_codes(categories.get_indexer(pd.Index(table["name"]))[codes], categories)
-    params = {"clusters": clusters, "markers": list(adata.var_names[columns]), "layer": layer, "gates": gates}
-    return target.write(params, {"labels": named, "colors": None}, clusters=table)
+    named = pd.Categorical.from_codes(categories.get_indexer(pd.Index(table["name"][labels]))[codes], categories)
+    flags = pd.Index(labels).isin(discarded)[codes] if discarded else None
+    return target.write(params, {"labels": named, "colors": None, "discarded": flags}, clusters=table)

@@ -2,13 +2,13 @@ from collections.abc import Sequence
 
 from anndata import AnnData
 
-from .._common import log
-from .._common.arguments import check_positive, check_whole
-from .._common.compute import computing
-from .._common.docs import with_shared_text
-from .._common.kdistance import suggest_eps
-from .._common.neighbors import inherited_matrix
-from .._common.results import Target
+from .._graph.finding import inherited_matrix
+from .._graph.kdistance import suggest_eps
+from .._store.results import Target
+from .._utils import log
+from .._utils.arguments import check_positive, check_whole
+from .._utils.compute import computing
+from .._utils.docs import with_shared_text
 from ..core.dbscan import dbscan as find_clusters
 
 

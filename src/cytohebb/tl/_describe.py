@@ -5,10 +5,10 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from .._common.channels import antigen_names
-from .._common.groups import channel_values, group_medians
-from .._common.history import require_ready
-from .._common.scales import find_scale
+from .._panel.channels import antigen_names
+from .._store.groups import channel_values, group_medians
+from .._store.ranges import require_ready
+from .._store.scales import find_scale
 
 _MAX_POSITIVE, _MAX_MARKERS = 3, 5
 # A marker says something if its clusters lie this many standard deviations of a cluster apart

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._common.groups import cell_weights, group_sizes
-from .._common.labels import UNASSIGNED, read_labels
-from .._common.results import Target
+from .._store.groups import cell_weights, group_sizes
+from .._store.labels import UNASSIGNED, read_labels
+from .._store.results import Target
 from ..core import scores
 
 

@@ -5,16 +5,16 @@ from typing import Literal
 
 import numpy as np
 from anndata import AnnData
-from threadpoolctl import threadpool_limits
 
-from .._common import log
-from .._common.arguments import check_choice, check_seed, check_whole
-from .._common.compute import computing
-from .._common.docs import with_shared_text
-from .._common.neighbors import find_graph, inherited_matrix
-from .._common.results import Target
+from .._graph.finding import find_graph, inherited_matrix
+from .._store.results import Target
+from .._utils import log
+from .._utils.arguments import check_choice, check_seed, check_whole
+from .._utils.compute import computing
+from .._utils.docs import with_shared_text
 from ..core.fuzzy import fuzzy_graph
 from ..core.kmeans import best_kmeans
+from ..core.parallel import one_library_thread
 
 _MOST_CELLS = {
     "agglomerative": 20_000,  # two tables of all pairs, 3.2 GB in all
@@ -184,7 +184,7 @@ def spectral(
         )
         params = {"n_clusters": check_whole("n_clusters", n_clusters, 1, adata.n_obs - 2), "random_state": seed}
         weights = fuzzy_graph(graph.neighbors.distances, graph.union, workers)
-        with threadpool_limits(1):
+        with one_library_thread():
             by_row = spectral_clustering(graph.to_sparse(weights, workers).astype(float), **params)
         return graph.write_clustering(target, by_row, weights, params, workers)
 

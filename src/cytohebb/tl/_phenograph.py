@@ -4,11 +4,11 @@ from typing import Literal
 import numpy as np
 from anndata import AnnData
 
-from .._common.arguments import check_choice, check_positive, check_seed, check_whole
-from .._common.compute import computing
-from .._common.docs import with_shared_text
-from .._common.neighbors import find_graph
-from .._common.results import Target
+from .._graph.finding import find_graph
+from .._store.results import Target
+from .._utils.arguments import check_choice, check_positive, check_seed, check_whole
+from .._utils.compute import computing
+from .._utils.docs import with_shared_text
 from ..core.communities import communities, modularity, plain_communities
 from ..core.jaccard import jaccard_graph
 

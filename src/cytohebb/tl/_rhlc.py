@@ -4,12 +4,12 @@ from typing import Any, Literal
 import numpy as np
 from anndata import AnnData
 
-from .._common.arguments import check_choice, check_positive, check_seed, check_whole
-from .._common.compute import computing
-from .._common.docs import with_shared_text
-from .._common.hierarchy import read_hierarchy
-from .._common.neighbors import find_graph, graph_within, inherited_matrix
-from .._common.results import Target
+from .._graph.finding import find_graph, graph_within, inherited_matrix
+from .._store.hierarchy import read_hierarchy
+from .._store.results import Target
+from .._utils.arguments import check_choice, check_positive, check_seed, check_whole
+from .._utils.compute import computing
+from .._utils.docs import with_shared_text
 from ..core.rhlc import by_valleys
 from ..core.rhlc.components import by_components
 from ..core.rhlc.constants import ALGORITHM_VERSION, COMPONENT_EPOCHS, N_EPOCHS

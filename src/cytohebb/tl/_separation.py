@@ -4,14 +4,15 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._common.arguments import check_seed
-from .._common.compute import computing
-from .._common.docs import with_shared_text
-from .._common.groups import clustered_on
-from .._common.labels import read_labels
-from .._common.neighbors import find_graph
-from .._common.results import Target
+from .._graph.finding import find_graph
+from .._graph.matrix import source_of_clusters
+from .._store.labels import read_labels
+from .._store.results import Target
+from .._utils.arguments import check_seed
+from .._utils.compute import computing
+from .._utils.docs import with_shared_text
 from ..core.knn import in_safe_units
+from ..core.parallel import one_library_thread
 from ..core.rhlc.learning import cell_radii
 from ..core.rhlc.survey import scale_of
 from ..core.rhlc.ties import untie
@@ -85,8 +86,8 @@ def separation(
     if not 2 <= len(names) <= MAX_GROUPS:
         raise ValueError(f"obs[{groups!r}] has {len(names)} groups. Choose a column with 2 to {MAX_GROUPS:,}.")
     numbered = None if pairs is None else _number_pairs(pairs, names, groups)
-    if use_rep is None and neighbors_key is None:
-        markers, layer = clustered_on(adata, groups, markers, layer)
+    if neighbors_key is None:
+        markers, layer, use_rep = source_of_clusters(adata, groups, markers, layer, use_rep)
     with computing(n_jobs) as workers:
         graph = find_graph(
             adata,
@@ -104,7 +105,7 @@ def separation(
         untie(points, radii, scale_of(points), workers)
         widened, labelled = adopt(codes[order], neighbors), codes[order] >= 0
         numbered = numbered or touching_pairs(points, widened, neighbors)
-        with workers.single_threaded_blas():
+        with one_library_thread():
             profiles = workers.map(
                 lambda pair: pair_profile(points, neighbors, widened, labelled, pair), numbered, "Valleys"
             )

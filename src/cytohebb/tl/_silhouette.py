@@ -5,15 +5,15 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits
 
-from .._common import log
-from .._common.arguments import check_choice, check_seed, check_whole
-from .._common.docs import with_shared_text
-from .._common.groups import clustered_on
-from .._common.labels import read_labels
-from .._common.neighbors import inherited_matrix
-from .._common.results import Target
+from .._graph.finding import inherited_matrix
+from .._graph.matrix import source_of_clusters
+from .._store.labels import read_labels
+from .._store.results import Target
+from .._utils import log
+from .._utils.arguments import check_choice, check_seed, check_whole
+from .._utils.docs import with_shared_text
+from ..core.parallel import one_library_thread
 from ._trials import Trials
 
 _WORKING_MEGABYTES = 64
@@ -79,8 +79,8 @@ def silhouette(
     check_choice("method", method, ("kmeans", "agglomerative", "spectral"))
     subsample, seed = check_whole("subsample", subsample, 3), check_seed(random_state)
     keys = [clusters] if isinstance(clusters, str) else [] if clusters is None else list(clusters)
-    if use_rep is None and len({repr(clustered_on(adata, key, None, None)) for key in keys}) == 1:
-        markers, layer = clustered_on(adata, keys[0], markers, layer)
+    if len({repr(source_of_clusters(adata, key, None, None, None)) for key in keys}) == 1:
+        markers, layer, use_rep = source_of_clusters(adata, keys[0], markers, layer, use_rep)
     matrix = inherited_matrix(adata, markers, layer, use_rep)
     log.info(f"measuring silhouettes on {matrix.describe()}")
     params = {"subsample": subsample, "random_state": seed} | matrix.source
@@ -132,5 +132,5 @@ def _score(values: NDArray[np.floating], groups: NDArray[np.integer], rows: NDAr
             f"{name!r} has {n_groups} clusters among the {len(rows)} cells scored. A silhouette needs at least 2, and "
             "fewer clusters than cells. Use another clustering, or a larger subsample."
         )
-    with config_context(working_memory=_WORKING_MEGABYTES), threadpool_limits(1):
+    with config_context(working_memory=_WORKING_MEGABYTES), one_library_thread():
         return float(silhouette_score(values[rows], groups[rows]))

@@ -9,9 +9,9 @@ from anndata import AnnData
 from numpy.typing import NDArray
 from scipy import sparse
 
-from .._common.channels import make_unique
-from .._common.groups import cell_weights, read_groups
-from .._common.labels import UNASSIGNED, by_falling_size
+from .._store.groups import cell_weights, read_groups
+from .._store.labels import UNASSIGNED, by_falling_size
+from .._utils.names import make_unique
 
 
 class Restriction(NamedTuple):

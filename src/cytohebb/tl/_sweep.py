@@ -5,10 +5,10 @@ from typing import Any
 import pandas as pd
 from anndata import AnnData
 
-from .._common import log
-from .._common.groups import SKETCH_WEIGHT, cell_weights, tally_checksum
-from .._common.labels import read_labels
-from .._common.results import Target
+from .._store.groups import SKETCH_WEIGHT, cell_weights, tally_checksum
+from .._store.labels import read_labels
+from .._store.results import Target
+from .._utils import log
 from ._fmeasure import fmeasure
 from ._trials import Trials
 

@@ -2,12 +2,12 @@ from collections.abc import Sequence
 
 from anndata import AnnData
 
-from .._common.arguments import check_positive, check_seed, require_cells
-from .._common.compute import computing
-from .._common.docs import with_shared_text
-from .._common.results import Target
-from .._common.stored import read_entry
-from .._common.transfer import MAX_REMOTENESS, Labeller, warn_if_many_remote
+from .._graph.transfer import MAX_REMOTENESS, Labeller, warn_if_many_remote
+from .._store.results import Target
+from .._store.versions import read_entry
+from .._utils.arguments import check_positive, check_seed, require_cells
+from .._utils.compute import computing
+from .._utils.docs import with_shared_text
 
 
 @with_shared_text
@@ -18,6 +18,7 @@ def transfer(
     *,
     markers: str | Sequence[str] | None = None,
     layer: str | None = None,
+    use_rep: str | None = None,
     max_remoteness: float | None = MAX_REMOTENESS,
     key_added: str | None = None,
     random_state: int = 0,
@@ -42,6 +43,9 @@ def transfer(
         dye. By default those that ``key`` was clustered on, or else all markers.
     layer
         Take the markers of both from this layer. By default the one that ``key`` was clustered on, or else ``X``.
+    use_rep
+        Compare this entry of ``obsm``, which must be one space for both. By default the one that ``key`` was clustered
+        on. If that is a t-SNE or UMAP, the markers behind it are compared.
     max_remoteness
         A cell stays "unassigned" if it is more than this many times as far from its neighbours in the reference as they
         are from theirs. None labels every cell.
@@ -70,7 +74,8 @@ def transfer(
     if max_remoteness is not None:
         max_remoteness = check_positive("max_remoteness", max_remoteness)
     with computing(n_jobs) as workers:
-        labeller = Labeller.of(reference, key, markers, layer, check_seed(random_state), workers)
+        source = {"markers": markers, "layer": layer, "use_rep": use_rep}
+        labeller = Labeller.of(reference, key, check_seed(random_state), workers, **source)
         labels, confidence, remote_share, params = labeller.labels(query, max_remoteness, workers)
     warn_if_many_remote({"the query": remote_share})
     colors = labeller.palette(labels.categories) if labeller.colors else None

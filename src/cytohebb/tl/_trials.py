@@ -9,10 +9,11 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from .._common.arguments import check_choice, check_seed, check_whole
-from .._common.compute import computing
-from .._common.neighbors import MAX_K, checksum, find_graph, inherited_matrix
-from .._common.results import GRAPH_KEY
+from .._graph.finding import find_graph, inherited_matrix
+from .._graph.neighbors import MAX_K, checksum
+from .._store.results import GRAPH_KEY
+from .._utils.arguments import check_choice, check_seed, check_whole
+from .._utils.compute import computing
 from ..core.graph import directed
 from ._dbscan import dbscan
 from ._partitions import agglomerative, check_size, kmeans, spectral

@@ -4,13 +4,14 @@ from typing import Literal
 import numpy as np
 from anndata import AnnData
 
-from .._common import log
-from .._common.arguments import check_choice, check_positive, check_seed, check_whole
-from .._common.compute import computing
-from .._common.docs import with_shared_text
-from .._common.matrix import choose_matrix
-from .._common.neighbors import MAX_K, inherited_matrix
-from .._common.results import Target
+from .._graph.finding import inherited_matrix
+from .._graph.matrix import choose_matrix
+from .._graph.neighbors import MAX_K
+from .._store.results import Target
+from .._utils import log
+from .._utils.arguments import check_choice, check_positive, check_seed, check_whole
+from .._utils.compute import computing
+from .._utils.docs import with_shared_text
 from ..core.tsne import NEIGHBORS_PER_PERPLEXITY, Settings, embed, embed_subsample
 
 _MAX_PERPLEXITY = MAX_K // NEIGHBORS_PER_PERPLEXITY

@@ -7,7 +7,7 @@ import numpy as np
 from ..graph import Floats, Graph, Ints, Union, rename, unite, weigh
 from ..grouping import inverse
 from ..knn import Neighbors, in_safe_units, nearest_neighbors
-from ..parallel import Workers
+from ..parallel import Workers, one_library_thread
 from .clusters import find_clusters
 from .hierarchy import Hierarchy
 from .islands import find_islands
@@ -44,7 +44,7 @@ def by_valleys(
     learned = learn(initial, n_epochs, seed, workers)
     islands = find_islands(initial, learned, radii, workers)[by_row]
     del initial
-    with workers.single_threaded_blas():
+    with one_library_thread():
         cells = prepare(points, frame, radii[by_row] / distance_unit, workers)
         leaves, tree = grow_tree(cells, in_safe_units(values)[0], find_clusters(cells, islands, workers), workers)
     tree = tree._replace(thresholds=tree.thresholds * frame.unit + tree.directions @ frame.centre)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from ..knn import Neighbors, in_safe_units, nearest_neighbors
-from ..parallel import Workers
+from ..parallel import Workers, one_library_thread
 from .forces import as_rows, attract, in_whole_vectors, repel_exactly
 from .mesh import repel_on_mesh, spectrum
 from .placing import place
@@ -88,8 +88,7 @@ def gradient_function(workers: Workers) -> Callable[[NDArray[np.float64], sparse
 
 
 def _affinities(neighbors: Neighbors, perplexity: float, workers: Workers) -> Any:
-    from openTSNE.affinity import PerplexityBasedNN
-    from openTSNE.nearest_neighbors import PrecomputedNeighbors
+    from openTSNE.affinity import PrecomputedAffinities, joint_probabilities_nn
 
     # A cell's affinities ignore a shift and a scale of its squared distances. Taking both out starts the search for
     # its bandwidth near the answer, and keeps the Gaussian from vanishing, whatever the units and however far the cell.
@@ -97,8 +96,15 @@ def _affinities(neighbors: Neighbors, perplexity: float, workers: Workers) -> An
     squares -= squares[:, :1].copy()
     scales = squares.mean(axis=1, keepdims=True) / 4
     squares /= np.where(scales > 0, scales, 1)
-    index = PrecomputedNeighbors(neighbors.indices, np.sqrt(squares, out=squares))
-    affinities = PerplexityBasedNN(perplexity=perplexity, knn_index=index, n_jobs=workers.n_threads)
+    distances, n_cells = np.sqrt(squares, out=squares), len(squares)
+
+    def conditional(start: int, stop: int) -> sparse.csr_matrix:
+        # On our threads, since openTSNE's are OpenMP's, which hang in a process that was forked after they had run.
+        lists = neighbors.indices[start:stop], distances[start:stop]
+        return joint_probabilities_nn(*lists, [perplexity], False, "point-wise", n_reference_samples=n_cells, n_jobs=1)
+
+    directed = sparse.vstack(workers.over(conditional, n_cells, step=2048), format="csr")
+    affinities = PrecomputedAffinities(directed + directed.T)
     affinities.P = in_whole_vectors(affinities.P)
     return affinities
 
@@ -106,12 +112,11 @@ def _affinities(neighbors: Neighbors, perplexity: float, workers: Workers) -> An
 def _start(values: NDArray[np.floating], init: str, seed: int) -> NDArray[np.float64]:
     """Return a tiny map to start from: noise, or the first two principal components with a little noise."""
     from openTSNE import initialization
-    from threadpoolctl import threadpool_limits
 
     scaled = in_safe_units(values)[0].astype(np.float64)
     if init == "random" or (scaled == scaled[0]).all():
         return initialization.random(len(values), random_state=seed)
     if scaled.shape[1] == 1:
         scaled = np.pad(scaled, ((0, 0), (0, 1)))
-    with threadpool_limits(1):  # BLAS rounds differently on several threads, and t-SNE magnifies that
+    with one_library_thread():  # BLAS rounds differently on several threads, and t-SNE magnifies that
         return initialization.pca(scaled, random_state=seed)

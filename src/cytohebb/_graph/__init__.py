@@ -1,0 +1,1 @@
+"""Choosing a matrix, and finding or building a graph on it."""

@@ -1,0 +1,162 @@
+"""Building a kNN graph, and storing it in scanpy's fields."""
+
+import zlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from anndata import AnnData
+from numpy.typing import NDArray
+from scipy import sparse
+
+from .._store.labels import UNASSIGNED
+from .._store.results import Target
+from .._utils import log
+from .._utils.arguments import check_whole
+from ..core.fuzzy import fuzzy_graph
+from ..core.graph import Graph, Union, directed, rename, unite
+from ..core.knn import ALWAYS_EXACT, Neighbors, from_lists, nearest_neighbors, on_unit_sphere
+from ..core.parallel import Workers
+from .matrix import Matrix
+from .memory import require_memory
+
+DEFAULT_K = 30
+MAX_K = 2000
+
+
+@dataclass
+class CellGraph:
+    """A kNN graph in the cell order of its `Neighbors`. For the cosine metric, it is Euclidean on the unit sphere."""
+
+    matrix: Matrix
+    neighbors: Neighbors
+    union: Union
+    params: dict[str, Any]
+    vacant_key: str | None = None  # where a tool may store it without replacing a graph of the user's
+
+    @property
+    def used(self) -> dict[str, Any]:
+        """What a tool records about this graph."""
+        return {"k": self.neighbors.indices.shape[1]} | self.matrix.source | {"metric": self.params["metric"]}
+
+    @cached_property
+    def points(self) -> NDArray[np.floating]:
+        """The values in which the distances are Euclidean."""
+        return points_for(self.matrix, self.params["metric"])
+
+    def by_row(self, per_cell: NDArray[Any]) -> NDArray[Any]:
+        """Put one value for each cell back into the order of ``obs``."""
+        rows = np.empty_like(per_cell)
+        rows[self.neighbors.order] = per_cell
+        return rows
+
+    def to_sparse(self, graph: Graph, workers: Workers, *, keep_zeros: bool = False) -> sparse.csr_matrix:
+        """Put weights on this graph's cells into the order of ``obs``."""
+        indptr, indices, weights = rename(graph, self.neighbors.order, workers, keep_zeros=keep_zeros)
+        return sparse.csr_matrix((weights, indices, indptr), shape=(graph.n_nodes, graph.n_nodes))
+
+    def store(self, target: Target, workers: Workers, **extra_params: Any) -> AnnData | None:
+        """Write ``uns[key]`` and the two matrices in ``obsp``, as scanpy would."""
+        _, indices, distances = self.neighbors
+        if self.params["metric"] == "cosine":
+            distances = distances * distances / np.float32(2)
+        connectivities = self.to_sparse(fuzzy_graph(distances, self.union, workers), workers)
+        stored_distances = self.to_sparse(directed(indices, distances), workers, keep_zeros=True)
+        # scanpy's tools go back to the values by use_rep alone, so some of the channels need an entry of their own.
+        source, values = self.matrix.source, None
+        if "use_rep" not in source:
+            is_all_of_x = source == {"markers": list(target.adata.var_names)}
+            values = None if is_all_of_x else self.matrix.values
+            source = source | {"use_rep": "X" if is_all_of_x else target.fields["values"][1]}
+        return target.write(
+            self.params | source | extra_params,
+            {"distances": stored_distances, "weights": connectivities, "values": values},
+            distances_key=target.fields["distances"][1],
+            connectivities_key=target.fields["weights"][1],
+        )
+
+    def write_clustering(
+        self,
+        target: Target,
+        groups: NDArray[np.int32],
+        weights: Graph,
+        params: dict[str, Any],
+        workers: Workers,
+        fields: dict[str, Any] | None = None,
+        **tables: Any,
+    ) -> AnnData | None:
+        """Store the labels, parameters and weights of a tool that used this graph, and the graph if it is new.
+
+        The groups are in the order of ``obs``, and the weights in that of the graph.
+        """
+        fields = (fields or {}) | target.clustering(groups) | {"weights": self.to_sparse(weights, workers)}
+        result = target.write(self.used | params, fields, **tables)
+        if self.vacant_key:
+            self.store(Target(target.adata, self.vacant_key, "neighbors", copy=False), workers, automatic=True)
+        log.info(f"found {len(fields['labels'].categories.difference([UNASSIGNED]))} clusters, in obs[{target.key!r}]")
+        return result
+
+
+def build_graph(matrix: Matrix, k: int, metric: str, exact: bool, seed: int, workers: Workers) -> CellGraph:
+    """Search for neighbours."""
+    k = check_whole("k", k, 1, MAX_K)
+    if k >= len(matrix.values):
+        raise ValueError(f"k={k} needs more than {k} cells, and there are {len(matrix.values)}. Use a smaller k.")
+    require_memory(matrix.values.shape, k, searching=True, clustering=False)
+    log.info(f"finding {k} neighbours of {len(matrix.values):,} cells on {matrix.describe()}")
+    points = points_for(matrix, metric)
+    if metric in ("euclidean", "cosine"):
+        neighbors = nearest_neighbors(points, k, exact=exact, seed=seed, workers=workers)
+    else:
+        neighbors = from_lists(points, *_by_scanpy(points, k, metric, exact, seed), seed, workers)
+    params = {"n_neighbors": k + 1, "method": "umap", "metric": metric, "random_state": seed, "exact": bool(exact)}
+    return CellGraph(
+        matrix, neighbors, unite(neighbors.indices, workers), params | {"checksum": checksum(matrix.values)}
+    )
+
+
+def checksum(values: NDArray[np.floating]) -> int:
+    """Return a number that changes with the values and with their order."""
+    return zlib.crc32(values.data)
+
+
+def points_for(matrix: Matrix, metric: str) -> NDArray[np.floating]:
+    """Return the points whose Euclidean neighbours are those under this metric."""
+    return on_unit_sphere(matrix.values) if metric == "cosine" else matrix.values
+
+
+def read_lists(distances: Any, k: int) -> tuple[NDArray[np.int32], NDArray[np.float32]] | None:
+    """Return each cell's k nearest in a sparse matrix of distances, or None if some cell has fewer."""
+    if not sparse.issparse(distances):
+        return None
+    distances = distances.tocsr()
+    lengths = np.diff(distances.indptr)
+    if lengths.min() < k or lengths.min() != lengths.max():
+        return None
+    indices = distances.indices.astype(np.int32, copy=False).reshape(len(lengths), -1)
+    values = distances.data.astype(np.float32, copy=False).reshape(indices.shape)
+    is_self = indices == np.arange(len(lengths), dtype=np.int32)[:, None]
+    if lengths[0] > k or is_self.any() or (values[:, 1:] < values[:, :-1]).any():
+        nearest = np.argsort(np.where(is_self, np.inf, values), axis=1, kind="stable")[:, :k]
+        if np.take_along_axis(is_self, nearest, axis=1).any():
+            return None
+        indices, values = (np.take_along_axis(table, nearest, axis=1) for table in (indices, values))
+    return indices, values
+
+
+def _by_scanpy(
+    points: NDArray[np.floating], k: int, metric: str, exact: bool, seed: int
+) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
+    import scanpy as sc
+
+    scratch = AnnData(points)
+    transformer = "sklearn" if exact or len(points) <= ALWAYS_EXACT else None
+    try:
+        sc.pp.neighbors(scratch, k + 1, use_rep="X", metric=metric, transformer=transformer, random_state=seed)
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"metric={metric!r} does not work here: {error}") from error
+    lists = read_lists(scratch.obsp["distances"], k)
+    if lists is None or not np.isfinite(lists[1]).all():
+        raise ValueError(f"metric={metric!r} leaves some cells with fewer than {k} neighbours. Use another metric.")
+    return lists

@@ -1,0 +1,1 @@
+"""What a channel is, and what it is called."""

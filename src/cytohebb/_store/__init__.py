@@ -1,0 +1,1 @@
+"""Our fields in an AnnData: the record, results and format versions."""

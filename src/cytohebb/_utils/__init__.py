@@ -1,0 +1,1 @@
+"""Logging, argument checks, threads and memory: nothing about cytometry."""

@@ -1,0 +1,46 @@
+"""Parameter descriptions that several functions share."""
+
+from collections.abc import Callable
+from textwrap import indent
+from typing import Any, TypeVar
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_MATRIX = """\
+markers
+    The channels to measure distances on, named as people say them: "CD45" finds "115-CD45". By default, all but
+    time, scatter, DNA, viability and other technical channels.
+layer
+    Take the markers from this layer and not from ``X``.
+use_rep
+    Take this entry of ``obsm`` in place of markers."""
+
+_SHARED = {
+    "matrix": _MATRIX,
+    "inherited": f"{_MATRIX} These three default to those of a graph from ``pp.neighbors``.",
+    "graph": f"""\
+k
+    Neighbours per cell, not counting the cell. This and the next three default to those of a graph from
+    ``pp.neighbors``; with none, k is 30.
+{_MATRIX}
+neighbors_key
+    The stored graph, from :func:`cytohebb.pp.neighbors` or scanpy. It is used only if it agrees with the arguments
+    above and with the present values. A graph that you made is never overwritten.""",
+    "run": """\
+random_state
+    The seed. It gives the same result at any number of threads.
+n_jobs
+    Threads. By default as many as numba uses, which is all cores unless you have limited it.
+copy
+    Return a changed copy and leave ``adata`` as it is.""",
+}
+
+
+def with_shared_text(function: F) -> F:
+    """Fill in ``{matrix}``, ``{inherited}``, ``{graph}`` and ``{run}``, each alone on a line of the docstring."""
+    lines = []
+    for line in (function.__doc__ or "").splitlines():
+        text = _SHARED.get(line.strip().strip("{}")) if line.strip().startswith("{") else None
+        lines.append(indent(text, line[: line.index("{")]) if text else line)
+    function.__doc__ = "\n".join(lines)
+    return function

@@ -1,0 +1,72 @@
+"""The files of a cohort that are in memory together."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from numpy.typing import NDArray
+
+from .._utils.layers import obs_of
+from ..io._fcs import Plan, read_planned
+
+Prepare = Callable[[AnnData], AnnData | None]
+
+
+@dataclass(frozen=True)
+class Part:
+    """All that a worker needs to read some files. Their cells are tallied by ``unit``."""
+
+    plan: Plan
+    exports: list[str]
+    unit: Literal["file", "sample"] = "file"
+    read: Callable[[Plan], AnnData] = read_planned
+
+    @property
+    def name(self) -> str:
+        """What to call it in a message."""
+        first, *others = self.plan.files["file"]
+        return first + (f" and {len(others)} more" if others else "")
+
+    def load(self, prepare: Prepare | None) -> AnnData:
+        """Read the files, and preprocess them."""
+        events = self.read(self.plan)
+        prepared = prepare(events) if prepare else None
+        return prepared if isinstance(prepared, AnnData) else events
+
+    def fingerprint(self, events: AnnData, *settings: Any) -> str:
+        """Sum up what a result depends on. It goes by the prepared values, since functions cannot be compared."""
+        files = [(status.st_size, status.st_mtime_ns) for each in self.plan.data_sets for status in [each.path.stat()]]
+        described = [list(events.var[name]) for name in events.var], events.uns.get("meta"), events.uns.get("files")
+        digest = hashlib.sha256(repr((version("cytohebb"), files, self.exports, described, settings)).encode())
+        digest.update(np.ascontiguousarray(events.X).data)
+        digest.update(pd.util.hash_pandas_object(obs_of(events), index=False).to_numpy().data)
+        return digest.hexdigest()
+
+
+@dataclass(frozen=True)
+class HeldPart(Part):
+    """A whole study, which is read once and prepared once, in place."""
+
+    _held: dict[str, AnnData] = field(default_factory=dict)
+
+    def load(self, prepare: Prepare | None) -> AnnData:
+        """Return the events, which stay prepared once they are."""
+        if not self._held:
+            self._held["read"] = self.read(self.plan)
+        if prepare and "prepared" not in self._held:
+            prepare(self._held["read"])
+            self._held["prepared"] = self._held["read"]
+        return self._held["read"]
+
+
+def usable(events: AnnData, columns: NDArray[np.intp]) -> NDArray[np.bool_]:
+    """Tell which events are cells to cluster: not flagged by `pp.clean`, and finite in these channels."""
+    finite = np.isfinite(np.asarray(events.X)).all(axis=1, where=np.isin(np.arange(events.n_vars), columns))
+    if not (keep := finite & np.asarray(events.obs.get("clean", True), dtype=bool)).any():
+        raise ValueError("No event is left as a cell. Check the files and their cleaning, or leave them out.")
+    return keep

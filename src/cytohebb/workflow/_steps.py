@@ -1,0 +1,242 @@
+"""The steps between reading and clustering. To add one, write it here and give it its place in `Recipe`."""
+
+from collections.abc import Iterator
+from typing import ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from pydantic import BaseModel, ConfigDict
+
+from .. import pp
+from .._panel.channels import find_antigen, select_channels
+from .._panel.technology import is_mass_cytometry
+from .._store.files import file_records
+from .._store.ranges import look_transformed
+from .._utils.layers import var_of
+from .._utils.names import list_some
+from ..io._spillover import read_spillover_table
+from ._choices import Choices
+from ._settings import Settings, StudySettings
+
+
+class Stored(BaseModel):
+    """A part of the model, which is saved as JSON."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+class Step(Stored):
+    """What is fitted once, on a survey of the study, and then done to all its files alike."""
+
+    changes_values: ClassVar[bool] = True  # or else it only flags events
+
+    @classmethod
+    def fit(cls, survey: AnnData, settings: Settings) -> Self:
+        """Decide for the study."""
+        raise NotImplementedError
+
+    def adapt(self, survey: AnnData, settings: StudySettings) -> Self:
+        """Check that later files can take the step, and return it as they need it."""
+        return self
+
+    def apply(self, events: AnnData) -> None:
+        """Change some files' events in place."""
+        raise NotImplementedError
+
+    def describe(self) -> str:
+        """Say what was decided."""
+        raise NotImplementedError
+
+
+class Markers(Step):
+    """The channels to cluster on, those to transform and report, and why the others are neither."""
+
+    clustered: list[str]
+    measured: list[str]
+    left_out: dict[str, list[str]] | None  # None if the markers were named
+
+    @classmethod
+    def fit(cls, survey: AnnData, settings: Settings) -> Self:
+        var = var_of(survey)
+        if settings.markers is not None:
+            chosen = list(var.index[select_channels(survey, settings.markers)])
+            return cls(
+                clustered=chosen, measured=list(var.index[var["is_marker"] | var.index.isin(chosen)]), left_out=None
+            )
+        reasons, values = var["kind"].astype(object).where(~var["is_marker"]), np.asarray(survey.X)
+        reasons[reasons.isna() & (values.min(axis=0) == values.max(axis=0))] = "constant"
+        left_out = {str(reason): list(group.index) for reason, group in reasons.groupby(reasons, sort=False)}
+        chosen = list(var.index[reasons.isna()])
+        fitted = cls(clustered=chosen, measured=chosen, left_out=left_out)
+        if not chosen:
+            raise ValueError(f"No channel is a marker: {fitted._reasons()}. Name some with --markers.")
+        return fitted
+
+    def adapt(self, survey: AnnData, settings: StudySettings) -> Self:
+        found = self._columns(survey)
+        if missing := [name for name in self.clustered if name not in found]:
+            raise KeyError(
+                f"The files have no single channel for the model's {list_some(missing)}. Theirs are "
+                f"{list(survey.var_names)}. If it goes by another name here, pass --rename OLD=NEW."
+            )
+        return self.model_copy(update={"measured": [name for name in self.measured if name in found], "left_out": {}})
+
+    def apply(self, events: AnnData) -> None:
+        name_of = {column: name for name, column in self._columns(events).items()}
+        events.var_names = [name_of.get(column, name) for column, name in enumerate(events.var_names)]
+        events.var["is_marker"] = np.isin(np.arange(events.n_vars), list(name_of))
+
+    def describe(self) -> str:
+        listed = f"{len(self.clustered)}{' as asked' if self.left_out is None else ''}: {', '.join(self.clustered)}"
+        return f"{listed}. Left out: {self._reasons()}" if self.left_out else listed
+
+    def _reasons(self) -> str:
+        return "; ".join(f"{', '.join(names)} ({reason})" for reason, names in (self.left_out or {}).items())
+
+    def _columns(self, events: AnnData) -> dict[str, int]:
+        """Find each marker: by its own name, or else with another metal or dye, in a channel that no other has."""
+        found = {name: list(events.var_names).index(name) for name in self.measured if name in events.var_names}
+        for name in (name for name in self.measured if name not in found):
+            if (column := find_antigen(events, name)) is not None and column not in found.values():
+                found[name] = column
+        return found
+
+
+class Compensation(Step):
+    """Compensation with each file's own matrix, with one for all, or not at all."""
+
+    wanted: bool
+    skipped: str | None = None  # the reason
+    matrix: dict[str, dict[str, float]] | None = None  # each dye's spillover into each detector
+
+    @classmethod
+    def fit(cls, survey: AnnData, settings: StudySettings) -> Self:
+        if not settings.compensate:
+            return cls(wanted=False, skipped="none, as asked")
+        if settings.spillover is not None:
+            table = read_spillover_table(settings.spillover)
+            if table.index.has_duplicates or table.columns.has_duplicates:
+                raise ValueError(f"--spillover: {settings.spillover} names a channel twice. Name each once.")
+            return cls.model_validate({"wanted": True, "matrix": table.to_dict("index")})
+        if is_mass_cytometry(survey):
+            return cls(wanted=True, skipped="none, for mass cytometry")
+        if _named_compensated(survey):
+            return cls(wanted=True, skipped="none: the channels' names say that they are compensated")
+        if not any("spill" in record for record in file_records(survey).values()):
+            return cls(wanted=True, skipped="none: the files have no spillover matrix")
+        return cls(wanted=True)
+
+    def adapt(self, survey: AnnData, settings: StudySettings) -> Self:
+        is_asked = settings.spillover is not None or "compensate" in settings.model_fields_set
+        # Files that lack the matrix that the first ones had are refused when the step is applied.
+        is_open = self.wanted and (self.skipped is not None or _named_compensated(survey))
+        return self.fit(survey, settings) if is_asked or is_open else self
+
+    def apply(self, events: AnnData) -> None:
+        if self.skipped is None:
+            pp.compensate(events, matrix=None if self.matrix is None else pd.DataFrame(self.matrix).T, force=True)
+
+    def describe(self) -> str:
+        return self.skipped or (
+            "with each file's own spillover matrix" if self.matrix is None else "with the matrix given"
+        )
+
+
+def _named_compensated(survey: AnnData) -> bool:
+    return bool(survey.var["channel"].str.match(r"(?i)(FJ)?Comp-").any())
+
+
+class Cleaning(Step):
+    """Flagging the events that are no live single cells, by cuts in each sample or by a manual gate."""
+
+    changes_values: ClassVar[bool] = False
+    wanted: bool
+    gate: str | None
+
+    @classmethod
+    def fit(cls, survey: AnnData, settings: Settings) -> Self:
+        return cls(wanted=settings.clean, gate=settings.keep_gate)
+
+    def adapt(self, survey: AnnData, settings: StudySettings) -> Self:
+        if self.gate is not None and "gate" not in survey.obs:
+            raise ValueError(f"The run kept only the gate {self.gate!r}. Give the new files' gates with --gates.")
+        return self
+
+    def apply(self, events: AnnData) -> None:
+        if self.wanted:
+            pp.clean(events, gate=self.gate)
+
+    def describe(self) -> str:
+        if not self.wanted:
+            return "none, as asked"
+        return "by cuts in each sample" if self.gate is None else f"by the gate {self.gate}"
+
+
+class Transform(Step):
+    """Arcsinh with a cofactor for each marker, or no transform."""
+
+    cofactors: dict[str, float] | None
+    looked_transformed: bool
+
+    @classmethod
+    def fit(cls, survey: AnnData, settings: Settings) -> Self:
+        cofactors = None
+        if settings.transform:
+            pp.arcsinh(trial := survey.copy(), cofactor=settings.cofactor, force=settings.cofactor is not None)
+            cofactors = var_of(trial)["arcsinh_cofactor"].dropna().to_dict()
+        return cls.model_validate({"cofactors": cofactors, "looked_transformed": bool(look_transformed(survey).any())})
+
+    def adapt(self, survey: AnnData, settings: StudySettings) -> Self:
+        if look_transformed(survey).any() != self.looked_transformed:
+            new, old = ("linear", "transformed") if self.looked_transformed else ("transformed", "linear")
+            raise ValueError(f"The new files look {new}, and the run's were {old}. Export them as those were.")
+        return self
+
+    def apply(self, events: AnnData) -> None:
+        if self.cofactors is None:
+            pp.mark_ready(events)
+        else:
+            present = {name: value for name, value in self.cofactors.items() if name in events.var_names}
+            pp.arcsinh(events, cofactor=present, force=True)
+
+    def describe(self) -> str:
+        if self.cofactors is None:
+            return "none, as asked"
+        if len(shared := set(self.cofactors.values())) == 1:
+            return f"arcsinh(x / {shared.pop():g})"
+        return "arcsinh, with the cofactors " + ", ".join(f"{name} {value:g}" for name, value in self.cofactors.items())
+
+
+class Recipe(Stored):
+    """The steps, in their order."""
+
+    markers: Markers
+    compensation: Compensation
+    cleaning: Cleaning
+    transform: Transform
+
+    @classmethod
+    def fit(cls, survey: AnnData, settings: Settings, choices: Choices) -> Self:
+        """Fit each step on the survey as those before it leave it."""
+        kinds = cls.__annotations__.items()
+        return cls._taken(((name, kind.fit(survey, settings)) for name, kind in kinds), survey, choices)
+
+    def adapt(self, survey: AnnData, settings: StudySettings, choices: Choices) -> Self:
+        """Do the same for later files."""
+        return self._taken(((name, step.adapt(survey, settings)) for name, step in self), survey, choices)
+
+    @classmethod
+    def _taken(cls, steps: Iterator[tuple[str, Step]], survey: AnnData, choices: Choices) -> Self:
+        taken = {}
+        for name, step in steps:
+            taken[name], choices[name.capitalize()] = step, step.describe()
+            if step.changes_values:
+                step.apply(survey)
+        return cls.model_validate(taken)
+
+    def apply(self, events: AnnData, *, values_only: bool = False) -> None:
+        """Take some files' events through the steps."""
+        for _, step in self:
+            if step.changes_values or not values_only:
+                step.apply(events)
