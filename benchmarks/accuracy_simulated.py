@@ -9,7 +9,7 @@ import pandas as pd
 from common import SEEDS, VARIANTS, f_of_gates, load, rhlc, score, show
 from shapes import blobs, shapes
 
-FRESH_DRAWS = range(7000, 7005)  # none of these was looked at while the constants were chosen
+FRESH_DRAWS = range(8000, 8005)  # none of these was looked at while the constants were chosen
 KS = (15, 30, 60, 100)
 
 
@@ -69,7 +69,7 @@ def on_blobs(_data: Path) -> None:
     show("Single blobs that stay whole", runs.groupby("blob")["whole"].agg(["sum", "count"]))
     show("Those that do not", runs[~runs["whole"]])
     rare = {}
-    for n_markers, seed in itertools.product((2, 13, 40), SEEDS):
+    for n_markers, seed in itertools.product((2, 13, 40), FRESH_DRAWS[:3]):
         rng = np.random.default_rng(seed)
         values, direction = rng.normal(size=(100_000, n_markers)), rng.normal(size=n_markers)
         values[:50] += 7 * direction / np.linalg.norm(direction)
@@ -77,4 +77,4 @@ def on_blobs(_data: Path) -> None:
         rare[n_markers, seed] = max(
             2 * sum(labels[:50] == name) / (50 + sum(labels == name)) for name in set(labels[:50])
         )
-    show("F of 50 cells, 7 standard deviations from 100,000 (markers x seed)", pd.Series(rare).unstack())
+    show("F of 50 cells, 7 standard deviations from 100,000 (markers x draw)", pd.Series(rare).unstack())

@@ -97,9 +97,10 @@ def test_nothing_from_nothing(blob, shape):
     assert labels_of(BLOBS[blob](np.random.default_rng(0), shape)).nunique() == 1
 
 
-def test_fifty_cells_among_a_hundred_thousand():
-    rng = np.random.default_rng(0)
-    values, direction = rng.normal(size=(100_000, 13)), rng.normal(size=13)
+@pytest.mark.parametrize("n_markers", [13, 40])
+def test_fifty_cells_among_a_hundred_thousand(n_markers):
+    rng = np.random.default_rng(1)
+    values, direction = rng.normal(size=(100_000, n_markers)), rng.normal(size=n_markers)
     values[:50] += 7 * direction / np.linalg.norm(direction)
     labels = labels_of(values)
     assert labels.nunique() == 2

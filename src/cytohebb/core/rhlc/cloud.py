@@ -62,6 +62,15 @@ class Cloud:
         rank = min(n_cells, self.n_cells // 10 + 1)
         return squares >= np.partition(squares, -rank)[-rank]
 
+    def towards(self, outstanding: NDArray[np.bool_]) -> Floats:
+        """Return the direction in which these cells lie, in all markers, as the half that lie farthest show it.
+
+        A rare population that differs a little in many markers differs surely in none.
+        """
+        positions, rank = self.markers[:, outstanding].mean(axis=1) @ self.markers, outstanding.sum() // 2 + 1
+        leading = positions >= np.partition(positions, -rank)[-rank]
+        return _of_unit_length(self.markers[:, leading].mean(axis=1, dtype=np.float64)[None])
+
     def contrasts(self, sides: NDArray[np.bool_]) -> Contrasts:
         """Compare the cells of each side with the rest."""
         member = sides.astype(np.float32)

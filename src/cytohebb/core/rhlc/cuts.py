@@ -111,7 +111,10 @@ def cut_of(cells: Cells, rows: Ints, limit: float, share: float, start: NDArray[
     outstanding = cloud.farthest(_N_FARTHEST) if start is None else start
     first = cloud.discriminants(cloud.contrasts(outstanding[None]), scale)
     if start is None:
-        markers, first = np.arange(cloud.n_markers), np.vstack([first, cloud.main_axes(_N_AXES)])
+        markers, first = (
+            np.arange(cloud.n_markers),
+            np.vstack([first, cloud.towards(outstanding), cloud.main_axes(_N_AXES)]),
+        )
     else:
         markers = np.flatnonzero(first)
     lines = _valleys_along(cells, cloud, scale, markers, first)

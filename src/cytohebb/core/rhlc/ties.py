@@ -79,7 +79,9 @@ def _spread(values: Floats, scale: float, finest: float, rng: np.random.Generato
         if counts[end] > max(2, _LEAST_PILE * len(values)):
             edge = sign * levels[end] + inward / 2
             width = max(_pile_width(sign * sample, edge, max(scale, 5 * inward)), inward)
-            values[piles[end]] = sign * (edge - width * depths[end])
+            # The pile's edge is as soft as that of the count beside it, or a notch would lie between them.
+            softening = min(inward, width) * rng.uniform(-0.5, 0.5, counts[end]) * (counts[end + sign] > 1 or step > 0)
+            values[piles[end]] = sign * (edge - width * depths[end] + softening)
 
 
 def untie(points: Floats, radii: Floats, scale: float, workers: Workers) -> bool:
