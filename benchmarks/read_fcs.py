@@ -66,7 +66,7 @@ def read_once(reader: str, path: Path) -> tuple[float, int, int, int]:
     annotations = 0
     if reader == "cytohebb":
         names = sum(map(sys.getsizeof, adata.obs_names)) + 8 * adata.n_obs
-        annotations = names + adata.obs.memory_usage(index=False).sum() + adata.layers["probes"].indptr.nbytes
+        annotations = names + adata.obs.memory_usage(index=False).sum()
     return seconds, rise, matrix.nbytes, matrix.nbytes + annotations
 
 

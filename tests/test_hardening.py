@@ -43,7 +43,7 @@ def simulated(n_cells=N_CELLS, seed=0):
     }
     # Scatter is there to be cleaned by, and to stay out of every distance.
     scatter = np.rint(rng.normal(np.where(rng.random(n_cells) < 0.2, 8_000, 60_000), 2_000))
-    var = pd.DataFrame({"channel": ["FL1-A", "FL2-A", "FL3-A", "FSC-A"]}, index=[*MARKERS, "FSC-A"])
+    var = pd.DataFrame({"channel": ["FL1-A", "FL2-A", "FL3-A", "FSC-A"], "transform": "ready as read"}, index=[*MARKERS, "FSC-A"])
     names = [f"cell{number}" for number in range(n_cells)]
     return AnnData(np.column_stack([values, scatter]).astype("f4"), obs=pd.DataFrame(obs, names), var=var)
 

@@ -63,7 +63,7 @@ def test_a_result_replaces_only_its_like(adata, name):
 
     for _ in range(2):
         WRITERS[name](adata, key_added="né")
-    assert adata.uns["né"]["format_version"] == 1
+    assert adata.uns["né"]["format_version"] == 2
     # Each field that it writes is protected, when it is the user's.
     for slot, field in fields(adata) - before:
         mine = adata.copy()

@@ -173,7 +173,6 @@ def same_channel_names(adata):
 
 def constant_channels(adata):
     adata.X[:, 1:4] = [0, 7, 0]
-    del adata.layers["probes"]
 
 
 def missing_sample(adata):

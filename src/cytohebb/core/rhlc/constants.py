@@ -123,7 +123,8 @@ BLUR_OF_PLANE = 0.13
 # The straight cuts have found an island if its F is this high: for all their parts in it, or for a single one.
 F_OF_PARTS, F_OF_ONE_PART = 0.8, 0.97
 RECLAIM_MARGIN = 4.0  # in log likelihood
-PRIOR_CELLS, LEAST_SPREAD, TELLING_SHARE = 30, 0.2, 0.1
+PRIOR_CELLS, LEAST_SPREAD = 30, 0.2
+TELLING_SHARE, TELLING_OFFSET = 0.1, 0.5  # of a marker's variance, and in its standard deviations
 KEEP_APART = 2.0  # the resolution up to which a valley keeps two neighbouring parts apart
 SATURATED_SHARE = 0.6  # of the cells of a part, from which it may be an artefact of saturation
 SMALLEST_CLUSTER = 20

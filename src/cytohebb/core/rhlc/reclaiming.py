@@ -20,7 +20,10 @@ def reclaim(cells: Cells, clusters: list[Ints], homes: Ints, islands: Ints, work
     usual = (summary.total - summary.between) * constants.PRIOR_CELLS
     variances = (summary.variances * sizes + usual) / (sizes + constants.PRIOR_CELLS)
     variances += (constants.LEAST_SPREAD * cells.scale) ** 2
-    telling = summary.between > constants.TELLING_SHARE * summary.total
+    # A small cluster adds little variance between clusters, and would be swallowed without the markers that it has.
+    offsets = np.square(summary.centres - np.average(summary.centres, 0, sizes[:, 0])) / summary.total
+    stands_out = (offsets > np.maximum(constants.TELLING_OFFSET**2, constants.LEAST_Z**2 / sizes)).any(axis=0)
+    telling = (summary.between > constants.TELLING_SHARE * summary.total) | stands_out
     origin = summary.centres.mean(axis=0)[telling].astype(np.float32)
     centres, variances = summary.centres[:, telling] - origin, variances[:, telling]
     linear, quadratic = (centres / variances).T.astype(np.float32), (-0.5 / variances).T.astype(np.float32)
