@@ -3,7 +3,11 @@ import struct
 from pathlib import Path
 
 import matplotlib
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
 import pytest
+from anndata import AnnData
 
 matplotlib.use("agg")
 
@@ -69,6 +73,18 @@ def fcs_file(tmp_path, fcs_bytes):
         return path
 
     return write
+
+
+@pytest.fixture
+def three_populations():
+    """Simulated, far apart, and in four samples."""
+    rng = np.random.default_rng(0)
+    kind = np.repeat([0, 1, 2], [100, 60, 40])
+    adata = AnnData((rng.normal(size=(200, 4)) + 12 * np.eye(4)[kind]).astype("f4"))
+    adata.var_names = ["CD3", "CD4", "CD19", "CD45"]
+    adata.obs["gate"], adata.obs["sample"] = pd.Categorical(kind.astype(str)), ["a", "b", "c", "d"] * 50
+    yield adata
+    plt.close("all")
 
 
 @pytest.fixture

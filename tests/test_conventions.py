@@ -12,6 +12,7 @@ import cytohebb as ch
 
 NAMESPACES = {name: getattr(ch, name) for name in ch.__all__ if inspect.ismodule(getattr(ch, name))}
 PUBLIC = {f"{space}.{name}": getattr(module, name) for space, module in NAMESPACES.items() for name in module.__all__}
+del PUBLIC["workflow.Settings"]  # its fields are the options of the command, and are tested with it
 PACKAGE = Path(ch.__file__).parent
 
 SHARED_DEFAULTS = {"copy": False, "random_state": 0, "ax": None, "markers": None, "layer": None, "use_rep": None}

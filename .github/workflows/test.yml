@@ -44,7 +44,7 @@ jobs:
           python-version: ${{ matrix.python }}
       - run: pip install uv
       - run: uv pip install --system ${{ matrix.install }}
-      - run: coverage run -m pytest
+      - run: coverage run -m pytest --numprocesses 0
       - run: coverage report --format markdown >> "$GITHUB_STEP_SUMMARY"
 
   check:

@@ -83,6 +83,22 @@ def test_every_event_is_labelled_and_counted(study):
     tally.write_h5ad("tally.h5ad")
 
 
+def test_a_tally_is_refused_where_cells_are_needed(study):
+    tally = run("out")[1]
+    for call in (
+        ch.tl.rhlc,
+        ch.pp.arcsinh,
+        lambda a: ch.pp.subsample(a, n=2),
+        lambda a: ch.get.medians(a, "rhlc"),
+        lambda a: ch.pl.heatmap(a, "rhlc"),
+        lambda a: ch.pl.biaxial(a, "CD3", "CD19"),
+        lambda a: ch.io.write_fcs(a, "exported"),
+    ):
+        with pytest.raises(ValueError, match="cohort's tally"):
+            call(tally)
+    np.testing.assert_array_equal(ch.get.medians(tally, "rhlc", by="file").loc[("0", "s0.fcs")], tally.X[0])
+
+
 def test_the_labels_are_those_of_transfer_in_memory(study):
     sketch, _ = run("out")
     prepare(events := ch.io.read_fcs("study/s1.fcs"))

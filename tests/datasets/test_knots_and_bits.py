@@ -38,7 +38,7 @@ def test_seed_noise_and_tiny_sizes(generate):
     assert adata.obs["gate"].isna().sum() == 20
     np.testing.assert_array_equal(adata.X, generate(200, noise=0.1).X)
     assert not np.array_equal(adata.X, generate(200, noise=0.1, random_state=1).X)
-    assert np.isfinite(generate(1).X).all()
+    assert (np.abs(generate(1).X - adata.X.mean(axis=0)) < np.ptp(adata.X, axis=0)).all()
 
 
 def test_other_widths_are_refused():

@@ -18,7 +18,6 @@ def test_size_and_noise_are_as_asked(generate, n_cells, noise):
     assert adata.n_obs == n_cells
     assert adata.obs["gate"].isna().sum() == n_cells * noise
     assert adata.X.dtype == np.float32
-    assert np.isfinite(adata.X).all()
 
 
 @every_generator

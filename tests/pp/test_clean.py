@@ -87,6 +87,7 @@ def test_each_sample_has_its_own_cuts_and_they_are_saved(tmp_path, logged_warnin
     np.testing.assert_array_equal(kept[:6000], kept[6000:12000])
     assert kept[12000:].all()
     assert "tiny" in logged_warnings[0]
+    ch.pp.arcsinh(adata, markers="DNA1")
     ch.tl.annotate(adata, "sample", markers="DNA1")
     adata.write_h5ad(tmp_path / "a.h5ad")
     adata.write_zarr(tmp_path / "a.zarr")

@@ -107,6 +107,58 @@ def test_changes_by_other_means_pass_and_are_not_transformed_again(adata):
     assert "raw" not in adata.layers
 
 
+def test_linear_values_that_were_rescaled_are_still_linear(adata):
+    adata.X *= 1.02
+    assert not is_ready(adata)
+    expected = np.arcsinh(adata.X[:, 1:] / 5)
+    ch.pp.arcsinh(adata, cofactor=5)
+    np.testing.assert_allclose(adata.X[:, 1:], expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("by_us", [False, True])
+def test_a_rebuilt_transformed_object_is_clustered_and_not_transformed_again(adata, by_us):
+    source = ch.pp.arcsinh(adata, cofactor=150, copy=True) if by_us else adata
+    rebuilt = ad.AnnData(source.X if by_us else np.arcsinh(adata.X / 150), obs=source.obs, var=source.var)
+    assert is_ready(rebuilt)
+    with pytest.raises(ValueError, match="already"):
+        ch.pp.arcsinh(rebuilt)
+
+
+def test_values_transformed_by_hand_are_not_exported_as_read(adata, tmp_path):
+    adata.X = np.arcsinh(adata.X / 150)
+    for each in (adata, ch.pp.mark_ready(adata, copy=True)):
+        with pytest.raises(ValueError, match="has changed since it was read"):
+            ch.io.write_fcs(each, tmp_path / "out")
+
+
+@pytest.mark.parametrize("merge", [None, "first"])
+@pytest.mark.parametrize(("first", "second"), [(5, 150), ({"CD3": 5, "B": 150}, {"CD3": 150, "B": 5})])
+def test_objects_join_only_if_their_cofactors_agree(adata, merge, first, second):
+    def joined(*cofactors):
+        parts = [ch.pp.arcsinh(adata, cofactor=each, keep_raw=False, copy=True) for each in cofactors]
+        return ad.concat(parts, merge=merge, index_unique="-")
+
+    assert is_ready(joined(first, first))
+    with pytest.raises(ValueError, match="transformed in different ways"):
+        ch.pp.neighbors(mixed := joined(first, second))
+    assert is_ready(ch.pp.mark_ready(mixed, copy=True))
+
+
+def test_the_record_has_numbers_as_numbers(adata):
+    ch.pp.arcsinh(adata, cofactor={"CD3": 123.456789})
+    ch.pp.logicle(adata, w={"B": 0.75})
+    np.testing.assert_array_equal(adata.var["arcsinh_cofactor"], [np.nan, 123.456789, np.nan])
+    assert adata.var.iloc[2][["logicle_t", "logicle_m", "logicle_w", "logicle_a"]].tolist() == [262144, 4.5, 0.75, 0]
+
+
+def test_a_blank_tube_and_dim_metals_are_linear(fcs_file, tmp_path):
+    rng, channels = np.random.default_rng(0), [f"Nd14{n}Di|CD{n}" for n in range(2, 8)]
+    for name, means in (("blank.fcs", [0.3] * 6), ("cells.fcs", [100] + [0.3] * 5)):
+        fcs_file(name, rng.poisson(means, (400, 6)) * rng.uniform(0.5, 1, (400, 6)), channels)
+    ch.pp.arcsinh(adata := ch.io.read_fcs(tmp_path))
+    assert set(adata.var["arcsinh_cofactor"]) == {5}
+
+
 def test_graphs_become_stale_and_scanpy_still_takes_them(adata):
     import scanpy as sc
 

@@ -206,8 +206,10 @@ def test_odd_contents_give_a_sound_result_or_a_refusal(plain, name, content, tmp
         assert not list(tmp_path.iterdir())
         return
     result = FUNCTIONS[name](adata, tmp_path / "out", True)
-    assert np.isfinite(result.X).all()
-    if name == "compensate":
+    if name == "mark_ready":
+        np.testing.assert_array_equal(result.X, adata.X)
+        assert set(result.var["transform"]) == {"ready as read"}
+    elif name == "compensate":
         spill = np.array(SPILL.split(",")[4:], dtype=float).reshape(3, 3)
         np.testing.assert_allclose(result.X[:, 3:6] @ spill, adata.X[:, 3:6], atol=0.01)
     elif name == "write_fcs":
@@ -271,10 +273,11 @@ def test_a_later_format_is_refused(study, entry, use):
 @pytest.mark.parametrize("name", ["rings", "shapes", "knots", "bit_patterns", "marrow_simulated"])
 def test_simulated_sets_of_one_cell_and_with_bad_arguments(name, tmp_path):
     simulate = getattr(ch.datasets, name)
+    usual = simulate(2000)
     for n_cells in (1, 50):
         adata = simulate(n_cells)
-        assert adata.n_obs == n_cells
-        assert np.isfinite(adata.X).all()
+        assert (adata.n_obs, list(adata.var_names)) == (n_cells, list(usual.var_names))
+        assert (np.abs(adata.X - usual.X.mean(axis=0)) < 2 * np.ptp(usual.X, axis=0)).all()
     for reload in RELOADS.values():
         np.testing.assert_equal(state(reload(adata.copy(), tmp_path)), state(adata))
     for bad in ({"n_cells": 0}, {"n_cells": 2.5}, {"noise": "much"}, {"random_state": -1}, {"random_state": "a"}):

@@ -2,8 +2,8 @@
 
     python tests/stored/make.py
 
-writes it to ``format_<version>/`` beside this file, and refuses to replace an earlier one: those stay as they are, to
-prove that later releases still read them.
+writes it to ``format_<version>/`` beside this file, and its model to ``model_<version>/``. It replaces no earlier one:
+those stay as they are, to prove that later releases still read them.
 """
 
 import gzip
@@ -16,6 +16,7 @@ from anndata import AnnData
 
 import cytohebb as ch
 from cytohebb._store.versions import FORMAT_VERSION
+from cytohebb.workflow._model import MODEL_FORMAT
 
 MARKERS = ["CD3", "CD19", "TCRa/b"]
 POPULATIONS = {"T αβ": [6000, 40, 4000], "B/plasma": [40, 6000, 40], "Other": [40, 40, 40]}
@@ -74,9 +75,7 @@ def make():
         return analyse(folder)
 
 
-if __name__ == "__main__":
-    target = Path(__file__).parent / f"format_{FORMAT_VERSION}"
-    target.mkdir()
+def keep_results(target):
     adata = make()
     ch.io.write_fcs(adata[adata.obs["sample"] == "a1"], target, obs=["rhlc", "gate"])
     for record in adata.uns["files"].values():
@@ -85,3 +84,17 @@ if __name__ == "__main__":
     # HDF5 gives each of the many small entries far more room than its content.
     (target / "cells.h5ad.gz").write_bytes(gzip.compress(plain.read_bytes(), mtime=0))
     plain.unlink()
+
+
+def keep_model(target):
+    with tempfile.TemporaryDirectory() as folder:
+        write_simulated_files(folder)
+        gates = ch.workflow.run(folder, out=Path(folder, "out"), gates="label").tables["clusters"]["gate"]
+        names = gates.map({"1": "T αβ", "2": "B/plasma", "3": "discard"})
+        ch.workflow.name(Path(folder, "out"), dict(names)).model.save(target)
+
+
+if __name__ == "__main__":
+    for name, keep in ((f"format_{FORMAT_VERSION}", keep_results), (f"model_{MODEL_FORMAT}", keep_model)):
+        if not (folder := Path(__file__).parent / name).exists():
+            keep(folder)

@@ -109,7 +109,7 @@ def test_the_querys_own_labels_are_not_replaced_unasked():
     del query.obs["gate"]
     for _ in range(2):
         ch.tl.transfer(query, reference, "gate")
-    assert query.obs["gate"].notna().all()
+    assert np.mean(query.obs["gate"].astype(str) == blobs(100, 1).obs["gate"].astype(str)) > 0.95
 
 
 @pytest.mark.parametrize("n_reference", [2, 5, 17])

@@ -79,8 +79,10 @@ def test_a_pile_of_zeros_does_not_spoil_the_rest(blobs):
 
 @pytest.mark.parametrize("values", [np.ones((40, 3)), np.arange(40.0)[:, None]], ids=["constant", "one marker"])
 @pytest.mark.parametrize("subsample", [None, 4])
-def test_degenerate_values_give_a_finite_map(values, subsample):
-    assert np.isfinite(ch.tl.tsne(AnnData(values), perplexity=1, subsample=subsample, copy=True).obsm["X_tsne"]).all()
+def test_equal_cells_share_a_place_and_a_line_keeps_its_order(values, subsample):
+    places = ch.tl.tsne(AnnData(values), perplexity=1, subsample=subsample, copy=True).obsm["X_tsne"]
+    steps = np.linalg.norm(np.diff(places, axis=0), axis=1)
+    assert np.median(steps) < 0.1 * np.ptp(places) if np.ptp(values) else not steps.any()
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from .._store.files import file_records, rows_by
+from .._store.groups import require_single_cells
 from .._store.labels import UNASSIGNED
 from .._store.ranges import values_as_read
 from .._utils import log
@@ -76,6 +77,7 @@ def write_fcs(
     ['x', 'y', 'gate', 'plane1', 'plane2']
     """
     require_cells(adata)
+    require_single_cells(adata)
     folder = Path(folder).expanduser()
     values_as_read(adata)
     added, label_table = _added_channels(adata, obs, obsm)

@@ -1,8 +1,5 @@
 """How well each sample fits a model."""
 
-from typing import Any
-
-import numpy as np
 import pandas as pd
 from anndata import AnnData
 
@@ -20,36 +17,37 @@ _LEAST_SPREAD = 0.5
 _LEAST_CELLS = 10  # for a median
 
 
-def measure_fit(tally: AnnData, key: str, model: Model) -> pd.DataFrame:
-    """Return a row for each sample: its cells that fit no cluster, the confidence, and its most shifted marker.
-
-    A shift is the distance of the populations' medians from the model's, averaged over the cells, in standard
-    deviations within the model's populations.
-    """
-    reference = model.reference()
-    population_of = {number: name for name, numbers in model.populations.items() for number in numbers}
-    labels = reference.obs[key] = reference.obs[model.fitted.method].astype(object).map(population_of)
-    expected = get.medians(reference, key, markers=model.markers)
-    spreads = np.sqrt((reference.to_df() - reference.to_df().groupby(labels).transform("mean")).pow(2).mean())
-    spreads = spreads.clip(lower=_LEAST_SPREAD * spreads.max() or 1)
-
-    obs = obs_of(tally)
-    sizes, is_unassigned = obs[SKETCH_WEIGHT], obs[key] == UNASSIGNED
-    weights = sizes * (~is_unassigned & (sizes >= _LEAST_CELLS))
-    distances = (tally.to_df()[model.markers] - expected.reindex(obs[key].astype(str)).to_numpy()).abs() / spreads
-
-    def by_sample(values: Any) -> Any:
-        return values.groupby(obs["sample"], observed=True).sum()
-
-    shifts = by_sample(distances.mul(weights, axis="index")).div(by_sample(weights), axis="index").fillna(0)
-    table = pd.DataFrame(
+def measure_fit(cells: AnnData, tally: AnnData, key: str, model: Model) -> pd.DataFrame:
+    """Return a row for each sample: its cells that fit no cluster, the confidence, and its most shifted marker."""
+    rows, shifts = obs_of(tally), measure_shifts(cells, model)
+    sizes = rows[SKETCH_WEIGHT]
+    sums = pd.DataFrame(
         {
-            "n_cells": by_sample(sizes),
-            "unassigned": by_sample(sizes * is_unassigned) / by_sample(sizes),
-            "confidence": by_sample(sizes * obs[f"{key}_confidence"]) / by_sample(sizes),
-            "marker": shifts.idxmax(axis=1),
-            "shift": shifts.max(axis=1),
+            "n_cells": sizes,
+            "unassigned": sizes * (rows[key] == UNASSIGNED),
+            "confidence": sizes * rows[f"{key}_confidence"],
         }
     )
+    table = sums.groupby(rows["sample"], observed=True).sum().rename(index=str)
+    table[["unassigned", "confidence"]] /= table[["n_cells"]].to_numpy()
+    table = table.assign(marker=shifts.idxmax(axis=1), shift=shifts.max(axis=1))
     most_shift = max(_LEAST_SHIFT, _TIMES_USUAL * (model.fitted.usual_shift or 0))
     return table.assign(fits=(table["unassigned"] <= _MOST_UNASSIGNED) & (table["shift"] <= most_shift))
+
+
+def measure_shifts(cells: AnnData, model: Model) -> pd.DataFrame:
+    """Return, for each sample and marker, how far the clusters' medians lie from the model's.
+
+    That is averaged over the cells, in standard deviations within the model's clusters. Merged populations would not
+    do, since their medians move with the shares of their clusters.
+    """
+    method, reference = model.fitted.method, model.reference()
+    values = reference.to_df()
+    spreads = (values - values.groupby(reference.obs[method], observed=True).transform("mean")).std()
+    spreads = spreads.clip(lower=_LEAST_SPREAD * spreads.max() or 1)
+    medians = get.medians(cells, method, by="sample", markers=model.markers).drop(UNASSIGNED, errors="ignore")
+    distances = medians.sub(get.medians(reference, method, markers=model.markers), level=0).abs() / spreads
+    sizes = get.frequencies(cells, method, counts=True, sheet=False).unstack().reindex(distances.index)
+    weights = sizes.where(sizes >= _LEAST_CELLS, 0)
+    totals = distances.mul(weights, axis="index").groupby(level=1).sum()
+    return totals.div(weights.groupby(level=1).sum(), axis="index").fillna(0)

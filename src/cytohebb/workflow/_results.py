@@ -115,11 +115,8 @@ def conclude(cells: AnnData, tally: AnnData, model: Model, record: Record, seed:
     tables["medians_by_sample"] = get.medians(tally, key, by="sample").rename_axis(["cluster", "sample"])
     if (abundance := record.design.compare(tally, key)) is not None:
         tables["differential_abundance"] = abundance
-    fit = measure_fit(tally, key, model)
     if record.is_applied:
-        tables["fit"] = fit
-    else:
-        model = model.with_changes(usual_shift=float(fit["shift"].max()))
+        tables["fit"] = measure_fit(cells, tally, key, model)
     dominated = {by: _dominated(tally, key, by) for by in ("sample", record.design.batch) if by}
     return Results(cells, kept, tally, key, tables, dominated, model, record)
 

@@ -20,6 +20,7 @@ from ..core.parallel import one_library_thread
 from ..io._paths import PathLike, find_files
 from ._choices import Choices, Say
 from ._design import Design
+from ._fit import measure_shifts
 from ._model import Model
 from ._privacy import discreet_path
 from ._record import Record, earlier_results
@@ -172,7 +173,7 @@ def _cluster(cells: AnnData, recipe: Recipe, settings: Settings, choices: Choice
     choices["Clusters"] = (
         f"{len(model.populations)} by {key}, at resolution {settings.resolution:g} with seed {settings.seed}"
     )
-    return model
+    return model.with_changes(usual_shift=float(measure_shifts(cells, model).to_numpy().max()))
 
 
 def _transfer(cells: AnnData, model: Model, settings: StudySettings, choices: Choices) -> Model:

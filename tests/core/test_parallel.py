@@ -1,49 +1,18 @@
-"""From a folder of per-gate FCS files to scores, scanpy and disk; and what a new process pays to start."""
+"""Compiled kernels, threads and forks."""
 
 import os
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import anndata
+import numpy as np
 import pytest
-import scanpy as sc
+from anndata import AnnData
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import cytohebb as ch
-
-
-def test_real_marrow(data_dir):
-    adata = ch.io.read_gated_fcs(data_dir / "gated" / "marrow_fcs")
-    with pytest.raises(ValueError, match="untransformed"):
-        ch.tl.rhlc(adata)
-    ch.pp.arcsinh(adata, cofactor=5)
-    ch.pp.neighbors(adata, markers=(data_dir / "gated" / "marrow_markers.txt").read_text().split())
-    ch.tl.rhlc(adata)
-    ch.tl.phenograph(adata)
-    ch.pl.fmeasure(adata, truth="gate", clusters=["rhlc", "phenograph"])
-    summary = adata.uns["fmeasure"]["summary"]
-    assert summary.loc["rhlc", "unweighted_f"] >= 0.60
-    assert summary.loc["rhlc", "weighted_f"] >= 0.88
-    assert summary.loc["phenograph", "unweighted_f"] >= 0.55
-
-
-@pytest.mark.parametrize("form", ["h5ad", "zarr"])
-def test_results_survive_storage_and_scanpy_runs_on_them(tmp_path, form):
-    adata = ch.datasets.marrow_simulated(n_cells=1500)
-    ch.pp.arcsinh(adata)
-    ch.tl.rhlc(adata)
-    ch.tl.phenograph(adata)
-    getattr(adata, f"write_{form}")(tmp_path / f"run.{form}")
-    loaded = getattr(anndata, f"read_{form}")(tmp_path / f"run.{form}")
-    assert list(ch.tl.rhlc(loaded, copy=True).obs["rhlc"]) == list(loaded.obs["rhlc"]) == list(adata.obs["rhlc"])
-    sc.tl.umap(loaded, maxiter=10)
-    sc.tl.leiden(loaded, flavor="igraph", n_iterations=2)
-    sc.tl.paga(loaded, groups="rhlc")
-    assert loaded.obsm["X_umap"].shape == (1500, 2)
-    assert loaded.obs["leiden"].nunique() > 3
-    assert loaded.uns["paga"]["connectivities"].shape[0] == loaded.obs["rhlc"].nunique()
-
 
 SEARCH = """
 import cytohebb as ch
@@ -85,3 +54,39 @@ def test_works_with_nowhere_to_cache():
         "caching._CacheLocator.ensure_cache_path = refuse"
     )
     assert "Compiling" in run_search(read_only)
+
+
+FORKS = """
+import multiprocessing, cytohebb as ch
+def work():
+    adata = ch.datasets.rings(400)
+    ch.tl.tsne(adata, n_iter=30)
+    ch.tl.kmeans(adata, n_clusters=2, n_init=1)
+    ch.tl.silhouette(adata, clusters="kmeans")
+    return adata.obsm["X_tsne"].tolist()
+in_parent = work()
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    assert pool.apply_async(work).get(60) == in_parent
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks by default")
+def test_tools_give_the_same_after_a_fork():
+    subprocess.run([sys.executable, "-c", FORKS], check=True, capture_output=True)
+
+
+@pytest.mark.parametrize("tool", [ch.tl.rhlc, ch.tl.phenograph])
+def test_calls_from_several_threads_agree_and_leave_blas_as_it_was(tool):
+    values = np.random.default_rng(0).normal(size=(1500, 5)).astype("f4")
+
+    def labels(_):
+        return tuple(tool(AnnData(values), copy=True).obs[tool.__name__])
+
+    def threads():
+        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+    expected = labels(0)
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(4) as pool:
+        before = threads()
+        assert set(pool.map(labels, range(12))) == {expected}
+        assert threads() == before

@@ -1,7 +1,11 @@
 import json
 import os
 import shlex
+import shutil
 import signal
+import subprocess
+import sys
+import tomllib
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -83,6 +87,8 @@ def test_a_study_from_files_to_report_and_again():
 
     cells = anndata.read_h5ad("out/cells.h5ad")
     exported = ch.io.read_fcs("out/fcs")
+    np.testing.assert_array_equal(exported.X[:, :4], ch.io.read_fcs("fcs").X)
+    exported = exported[exported[:, "rhlc"].X.ravel() != -1]
     np.testing.assert_array_equal(exported[:, "rhlc"].X.ravel(), cells.obs["rhlc"].astype(int))
     np.testing.assert_array_equal(exported[:, "CD3"].X, cells[:, "CD3"].layers["raw"])
 
@@ -109,6 +115,53 @@ def test_a_study_from_files_to_report_and_again():
     cells = anndata.read_h5ad("out/cells.h5ad")
     assert (cells.n_obs, list(cells.uns["phenograph"]["params"]["markers"])) == (300, ["CD3", "CD19"])
     assert cells.var["transform"]["CD3"] == "arcsinh(cofactor=10)"
+
+
+def test_the_settings_file_repeats_a_run_and_options_overrule_it(monkeypatch):
+    succeed("run fcs --out out --samples sheet.csv --markers CD3e,CD19 --rename CD3=CD3e --no-clean --cofactor 7")
+    monkeypatch.chdir("fcs")
+    succeed("run --config ../out/settings.toml --out ../again --seed 1")
+    first, again = (tomllib.loads(Path("..", out, "settings.toml").read_text()) for out in ("out", "again"))
+    assert again == first | {"seed": 1}
+    assert (first["folder"], first["markers"], first["clean"]) == ("../fcs", ["CD3e", "CD19"], False)
+    assert Path("../again/counts.csv").read_bytes() == Path("../out/counts.csv").read_bytes()
+
+
+def test_each_setting_is_an_option():
+    shown = succeed("run --help")
+    assert not [name for name in ch.workflow.Settings.model_fields if name.replace("_", "-") not in shown.lower()]
+    assert "--cofactor" not in succeed("apply --help")
+
+
+def test_name_and_apply():
+    succeed("run fcs --out out --samples sheet.csv")
+    Path("mine.csv").write_text("cluster,name\n0,T\n1,<i>B\n2,discard\n")
+    assert "Discarded: cluster(s) 2, with 40 cells" in succeed("name out mine.csv")
+    assert "good in all 6" in succeed("apply out fcs --out more --samples sheet.csv")
+    for out in ("out", "more"):
+        np.testing.assert_allclose(
+            pd.read_csv(f"{out}/frequencies.csv").loc[0, ["T", "<i>B"]].astype(float), [150 / 180, 30 / 180], atol=0.02
+        )
+        page = Page(f"{out}/report.html")
+        assert "<i>B" in page.text
+        assert "i" not in {tag for tag, _ in page.tags}
+        assert "Not drawn" not in page.text
+    assert "How well the files fit" in page.text
+    assert "holds no model" in command("name fcs mine.csv").stderr
+    assert "the run that is applied" in command("apply out fcs --out out --overwrite").stderr
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs a limit on the size of files")
+def test_a_full_disk_gives_one_message_and_leaves_earlier_results_whole():
+    succeed("run fcs --out out")
+    before, size = contents(), Path("out/cells.h5ad").stat().st_size - 100_000
+    limited = f"from resource import *; setrlimit(RLIMIT_FSIZE, [{size}] * 2); from cytohebb.cli import app; app()"
+    done = subprocess.run(
+        [sys.executable, "-c", limited, "run", "fcs", "--out", "out", "--overwrite"], capture_output=True, text=True
+    )
+    assert done.returncode == 1
+    assert [line[:33] for line in done.stderr.splitlines()] == ["Error: There is no room for the r"]
+    assert contents() == before
 
 
 def test_per_gate_exports_are_compared_with_their_gates():
@@ -185,9 +238,14 @@ def test_an_analogue_detector_counts_once(detectors, chosen):
         ("fcs --cofactor 5 --no-transform", "no effect"),
         ("fcs --cells-per-sample 2", "Only 12 of"),
         ("fcs --rename CD3", "OLD=NEW"),
+        ("fcs --threads 0", "--threads cannot be 0"),
+        ("", "FOLDER is missing"),
+        ("--config sheet.csv", "not TOML"),
+        ("--config typo.toml", "no setting 'sed'"),
     ],
 )
 def test_user_errors_come_before_the_long_work_and_leave_nothing(options, message, monkeypatch):
+    Path("typo.toml").write_text("folder = 'fcs'\nsed = 1")
     write(Path("mixed/a.fcs"), draw([9, 0, 0, 0], 0))
     write(Path("mixed/b.fcs"), draw([9, 0, 0, 0], 0), (MASS[0], ["CD-3", *MASS[1][1:]]))
     write(Path("transformed/a.fcs"), np.arcsinh(draw([99, 99, 0, 0], 0) / 5))
@@ -210,7 +268,7 @@ def test_an_interruption_while_writing_leaves_earlier_results_as_they_were(numbe
     Path("out/run.json").write_text('{"written": ["counts.csv"]}')
     Path("out/counts.csv").write_text("earlier")
     before = contents()
-    monkeypatch.setattr(ch.io, "write_fcs", lambda *_, **__: signal.raise_signal(number))
+    monkeypatch.setattr("cytohebb.cohort._labelling.write_events", lambda *_, **__: signal.raise_signal(number))
     assert command("run fcs --out out --overwrite").exit_code != 0
     assert contents() == before
 
@@ -231,7 +289,7 @@ def test_a_sketch_gives_the_tables_of_a_run_on_all_cells():
     assert {path.name for path in Path("sketched").rglob("*")} == {path.name for path in Path("all").rglob("*")}
     whole, sketched = (pd.read_csv(f"{out}/counts.csv") for out in ("all", "sketched"))
     pd.testing.assert_frame_equal(sketched[whole.columns], whole, atol=3, check_exact=False)
-    assert pd.read_csv("sketched/clusters.csv")["n_cells"].tolist() == sketched[["0", "1", "2"]].sum().tolist()
+    assert pd.read_csv("sketched/clusters.csv")["n_cells"].tolist() == sketched.loc[:, "0":].sum().tolist()
     assert [each.n_events for each in ch.io.read_fcs_info("sketched/fcs")] == [
         each.n_events for each in ch.io.read_fcs_info("fcs")
     ]
@@ -239,19 +297,25 @@ def test_a_sketch_gives_the_tables_of_a_run_on_all_cells():
 
 
 def test_a_large_study_is_sketched_and_resumes_after_a_crash(monkeypatch):
-    monkeypatch.setattr("cytohebb.cli._study.MANY_EVENTS", 1000)
+    monkeypatch.setattr("cytohebb.workflow._study.MANY_EVENTS", 1000)
+    monkeypatch.setattr("cytohebb.workflow._study._EVENTS_PER_PART", 600)
     with monkeypatch.context() as patch:
-        patch.setattr("cytohebb.report.write_report", lambda *_, **__: signal.raise_signal(signal.SIGTERM))
-        assert "carries on" in command("run fcs --out results").output
+        patch.setattr("cytohebb.workflow._writing.WRITERS", [lambda *_: signal.raise_signal(signal.SIGTERM)])
+        assert "carries on" in command("run fcs --out results --samples sheet.csv").output
     assert [path.name for path in Path("results").iterdir()] == ["unfinished"]
-    written = Path("results/unfinished/fcs/s0.fcs").stat().st_mtime_ns
-    assert "unfinished run" in command("run fcs --out results --no-sketch").output
-    succeed("run fcs --out results")
-    assert Path("results/fcs/s0.fcs").stat().st_mtime_ns == written
+    shutil.copytree("results", "other")
+    written = {path.name: path.stat().st_mtime_ns for path in Path("results/unfinished/fcs").glob("*.fcs")}
+    succeed("run fcs --out results --samples sheet.csv")
+    assert {path.name: path.stat().st_mtime_ns for path in Path("results/fcs").glob("*.fcs")} == written
     assert not Path("results/unfinished").exists()
 
+    succeed("run fcs --out other")
+    assert not Path("other/differential_abundance.csv").exists()
+    assert {path.name for path in Path("other/fcs").iterdir()} == {"labels.csv", *(f"s{n}.fcs" for n in range(6))}
 
-def test_a_scheduler_gives_the_same_files():
+
+def test_a_scheduler_gives_the_same_files(monkeypatch):
+    monkeypatch.setattr("cytohebb.workflow._study._EVENTS_PER_PART", 600)
     distributed = pytest.importorskip("distributed")
     succeed("run fcs --out here --sketch-cells 100")
     with distributed.LocalCluster(

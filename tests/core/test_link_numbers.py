@@ -1,15 +1,10 @@
 """What only very large inputs meet, tested without allocating them."""
 
 import ctypes
-import tracemalloc
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from anndata import AnnData
 
-import cytohebb as ch
-from cytohebb._graph.memory import peak_bytes
 from cytohebb.core import fuzzy, graph, moving
 from cytohebb.core.knn import nearest_neighbors
 from cytohebb.core.parallel import Workers
@@ -85,23 +80,3 @@ def test_row_pointers_are_summed_in_64_bits():
         union = graph.unite(np.zeros((3, 2), np.int32), Counting())
     assert union.indptr.tolist() == [cell * (2**31 + 2) for cell in range(4)]
     assert sizes[-1] == 3 * (2**31 + 2)
-
-
-@pytest.mark.parametrize("tool", [ch.pp.neighbors, ch.tl.rhlc, ch.tl.phenograph])
-def test_a_job_that_cannot_fit_is_refused_with_the_estimate(tool, monkeypatch):
-    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=8e9))
-    adata = AnnData(np.random.default_rng(0).random((200_000, 2), dtype="f4"))
-    with pytest.raises(MemoryError, match=r"200,000 cells with k=2000 need about [12]\d\.\d GB.*ch\.pp\.sketch"):
-        tool(adata, k=2000)
-    assert not adata.obsp
-
-
-@pytest.mark.parametrize("tool", [ch.pp.neighbors, ch.tl.rhlc, ch.tl.phenograph])
-def test_the_estimate_is_near_what_is_allocated(tool):
-    ch.pp.arcsinh(adata := ch.datasets.marrow_simulated(30_000), cofactor=5)
-    tool(adata[:500].copy())
-    tracemalloc.start()
-    tool(adata)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert 0.7 < peak / peak_bytes(*adata.shape, 30, searching=True, clustering=tool is not ch.pp.neighbors) < 1.1

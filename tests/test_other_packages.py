@@ -53,17 +53,19 @@ def test_their_objects_from_compensation_to_export(foreign, path, tmp_path, logg
     np.testing.assert_allclose(ch.pp.compensate(again, copy=True).X[:, 3:6], SIGNAL, atol=0.01)
 
 
-def test_their_untransformed_values_get_a_warning_and_no_time_or_scatter(foreign, logged_warnings):
-    assert_finds_the_populations(foreign)
-    assert "look untransformed" in logged_warnings[0]
+def test_their_untransformed_values_are_refused(foreign):
+    with pytest.raises(ValueError, match=r"CD3, NK1/1, CD19 .*untransformed"):
+        ch.tl.rhlc(foreign)
 
 
-def test_a_concatenation_that_drops_our_record_still_leaves_out_time_and_scatter(path, logged_warnings):
+def test_a_concatenation_that_drops_our_record_still_leaves_out_time_and_scatter(path):
     ours = ch.io.read_fcs(path)
     joined = ad.concat([ours, ad.AnnData(ours.to_df() * 1.001)], index_unique="-")
+    with pytest.raises(ValueError, match="untransformed"):
+        ch.pp.neighbors(joined)
+    ch.pp.arcsinh(joined, cofactor=300)
     ch.pp.neighbors(joined)
     assert list(joined.uns["neighbors"]["params"]["markers"]) == MARKERS
-    assert "look untransformed" in logged_warnings[0]
 
 
 def test_a_workspace_gates_an_object_from_readfcs(data_dir):
@@ -108,7 +110,7 @@ def clustered():
     ch.pp.arcsinh(marrow)
     ch.tl.phenograph(marrow)
     ch.tl.tsne(marrow)
-    # UMAP itself takes long to compile, and tests/test_main_job.py gives it our graph.
+    # UMAP itself takes long to compile, and tests/test_gated_marrow.py gives it our graph.
     marrow.obsm["X_umap"] = marrow.obsm["X_tsne"]
     sc.tl.paga(marrow, groups="phenograph")
     sc.tl.dendrogram(marrow, "phenograph", use_rep="X")

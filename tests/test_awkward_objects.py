@@ -43,7 +43,9 @@ def simulated(n_cells=N_CELLS, seed=0):
     }
     # Scatter is there to be cleaned by, and to stay out of every distance.
     scatter = np.rint(rng.normal(np.where(rng.random(n_cells) < 0.2, 8_000, 60_000), 2_000))
-    var = pd.DataFrame({"channel": ["FL1-A", "FL2-A", "FL3-A", "FSC-A"], "transform": "ready as read"}, index=[*MARKERS, "FSC-A"])
+    var = pd.DataFrame(
+        {"channel": ["FL1-A", "FL2-A", "FL3-A", "FSC-A"], "transform": "ready as read"}, index=[*MARKERS, "FSC-A"]
+    )
     names = [f"cell{number}" for number in range(n_cells)]
     return AnnData(np.column_stack([values, scatter]).astype("f4"), obs=pd.DataFrame(obs, names), var=var)
 
@@ -306,6 +308,28 @@ def by_hand(adata):
     )
 
 
+def shows(expected):
+    """The drawing holds each of these numbers."""
+    return lambda found, a: all(np.isclose(found[1], each, rtol=1e-4).any() for each in np.ravel(expected(a)))
+
+
+def says(expected):
+    return lambda found, a: set(expected(a)) <= set(found[0])
+
+
+def percent(adata, rows, columns):
+    return 100 * pd.crosstab(adata.obs[rows].array, adata.obs[columns].array, normalize="index")
+
+
+def best_f(adata):
+    shared = pd.crosstab(adata.obs["gate"].array, adata.obs["sample"].array).to_numpy()
+    return (2 * shared / np.add.outer(shared.sum(axis=1), shared.sum(axis=0))).max(axis=1)
+
+
+def farthest_twelfth_neighbor(adata):
+    return np.sort(cdist(adata.X[:, :3], adata.X[:, :3]))[:, min(12, adata.n_obs - 1)].max()
+
+
 KNOWN = {
     "pp.neighbors": lambda found, a: np.allclose(found, np.sort(cdist(a.X[:, :3], a.X[:, :3]))[:, 1:21], rtol=1e-5),
     **dict.fromkeys(["tl.rhlc", "tl.phenograph", "tl.spectral", "tl.kmeans", "tl.agglomerative"], follows_the_gates),
@@ -321,10 +345,22 @@ KNOWN = {
         pd.crosstab(a.obs["sample"].array, a.obs["gate"].array, normalize="index"),
     ),
     "get.medians": lambda found, a: np.allclose(found, by_hand(a).median(), equal_nan=True),
-    "get.differential_abundance": lambda found, _: found["p_value"].between(0, 1).all(),
+    "get.differential_abundance": lambda found, a: np.allclose(
+        found.set_index("cluster")["fraction"].sort_index(), percent(a, "sample", "gate").loc[["s3", "s4"]].mean() / 100
+    ),
     "get.splits": lambda found, a: list(found["valley"]) == [True] * (a.n_obs > 1),
     "get.technology": lambda found, _: found == "flow",
-    **{name: lambda found, _: np.isfinite(found[1]).any() for name in CALLS if name.startswith("pl.")},
+    "pl.biaxial": says(lambda a: a.obs["gate"]),
+    "pl.clean": says(lambda a: [f"Debris: {(a.X[:, 3] < 30_000).sum()} events"]),
+    "pl.confusion": shows(lambda a: percent(a, "gate", "sample")),
+    "pl.distributions": says(lambda a: [*MARKERS, *a.obs["sample"]]),
+    "pl.fmeasure": shows(best_f),
+    "pl.frequencies": shows(lambda a: percent(a, "sample", "gate")),
+    "pl.heatmap": shows(lambda a: a.to_df()[MARKERS].groupby(a.obs["gate"].array, observed=True).median()),
+    "pl.hierarchy": shows(lambda a: a.uns["rhlc"]["hierarchy"]["resolutions"][1 : a.obs["rhlc"].nunique()]),
+    "pl.kdistance": shows(farthest_twelfth_neighbor),
+    "pl.separation": says(lambda a: a.obs["gate"]),
+    "pl.sweep": shows(lambda a: a.uns["sweep"]["table"]["eps"]),
 }
 
 

@@ -13,12 +13,13 @@ import pytest
 from scipy import sparse
 
 import cytohebb as ch
+from cytohebb._store.record import transform_parameters
 from cytohebb._store.versions import FORMAT_VERSION
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(not fully connected|as actual)")
 
-STORED = Path(__file__).parent / "stored"
-PAGE = (Path(__file__).parents[1] / "docs" / "fields.md").read_text(encoding="utf-8")
+STORED = Path(__file__).parents[1] / "stored"
+PAGE = (Path(__file__).parents[2] / "docs" / "fields.md").read_text(encoding="utf-8")
 KEPT = [f"format_{version}" for version in range(1, FORMAT_VERSION + 1)]
 SLOTS = ("layers", "obs", "var", "obsm", "obsp", "uns")
 
@@ -145,6 +146,21 @@ def test_its_splits_are_described_where_they_were_kept(adata):
     assert set(table["description"] == "") == set(table["threshold"].isna()) == {is_first_format}
     ch.tl.recut(adata, n_clusters=2)
     assert adata.uns["rhlc"]["algorithm_version"] == (1 if is_first_format else 2)
+
+
+def test_its_record_has_the_cofactors_and_refuses_a_second_transform(adata):
+    assert transform_parameters(adata)["arcsinh_cofactor"].dropna().tolist() == [150] * 3
+    with pytest.raises(ValueError, match=r"already transformed by arcsinh\(cofactor=150\)"):
+        ch.pp.arcsinh(adata)
+    ch.pp.arcsinh(adata, cofactor=1000, markers="FSC-A")
+    assert adata.var["arcsinh_cofactor"].dropna().tolist() == [1000, 150, 150, 150]
+
+
+def test_the_first_format_of_a_model_labels_its_study():
+    model, events = ch.workflow.Model.load(STORED / "model_1"), ch.io.read_fcs(STORED / "format_1" / "a1.fcs")
+    names = pd.read_csv(STORED / "format_1" / "labels.csv").query("channel == 'gate'").set_index("number")["name"]
+    gates = events.to_df()["gate"].map(names).replace("", None).dropna()
+    assert plain(model.predict(events)[gates.index]) == plain(gates.replace("Other", None))  # which it discards
 
 
 def test_its_graph_is_still_used(adata, logged_warnings):
