@@ -127,6 +127,13 @@ def test_the_settings_file_repeats_a_run_and_options_overrule_it(monkeypatch):
     assert Path("../again/counts.csv").read_bytes() == Path("../out/counts.csv").read_bytes()
 
 
+def test_settings_that_know_only_the_names_of_far_files_ask_for_the_folder():
+    Path("far").mkdir()
+    Path("far/settings.toml").write_text("folder = 'fcs'\nsamples = 'sheet.csv'")
+    assert "Give the path as FOLDER" in command("run --config far/settings.toml --out out").stderr
+    assert ch.workflow.Settings.read("far/settings.toml", folder="fcs", out="out").samples == Path("sheet.csv")
+
+
 def test_each_setting_is_an_option():
     shown = succeed("run --help")
     assert not [name for name in ch.workflow.Settings.model_fields if name.replace("_", "-") not in shown.lower()]

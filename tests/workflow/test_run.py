@@ -115,11 +115,11 @@ def test_debarcoded_samples_are_samples_though_each_is_shifted(write_sample):
 
 
 def test_unclear_files_need_a_layout_or_a_sheet(write_sample):
-    for name, gain in {"basal": 1, "stimulated": 12}.items():
-        write_sample(f"plate/{name}.fcs", [80, 60, 40, 40, 0], gains=[1, 1, gain, gain, 1], **ONE_TUBE)
+    for name, sizes in {"blood": [200, 0, 0, 0, 0], "spleen": [0, 0, 200, 0, 0]}.items():
+        write_sample(f"plate/{name}.fcs", sizes)
     with pytest.raises(ValueError, match="--layout samples"):
         layout_of("plate")
-    Path("sheet.csv").write_text("file\nbasal\nstimulated\n")
+    Path("sheet.csv").write_text("file\nblood\nspleen\n")
     assert layout_of("plate", samples="sheet.csv") == "sample"
     assert layout_of("plate", layout="gates") == "gate"
 

@@ -31,10 +31,11 @@ def _with_options(settings: type[StudySettings], *names: str) -> Callable[[_Comm
                 list[str] if name in _PARSERS else Path if name in ("samples", "spillover") else field.annotation
             )
             default = None if field.is_required() or name in _PARSERS else field.default
+            metavar = "<str>" if name in _PARSERS else None
             if name == "folder":
                 info = typer.Argument(help=field.description)
             else:
-                info = typer.Option(*[option_of(name)] * (default is False), help=field.description)
+                info = typer.Option(*[option_of(name)] * (default is False), help=field.description, metavar=metavar)
             annotation = Annotated[kind | None, info]
             parameters.append(
                 inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)

@@ -102,7 +102,9 @@ def cluster_table(
 ) -> pd.DataFrame:
     """Describe each cluster, and name it after its gate or its description."""
     codes, labels = read_groups(adata, clusters)
-    descriptions = describe_clusters(adata, codes, select_channels(adata, markers), layer)
+    descriptions = describe_clusters(
+        adata, codes, select_channels(adata, markers), layer, len(set(labels) - {UNASSIGNED})
+    )
     table = pd.DataFrame(
         {
             "name": [f"{label}: {text}" if text else label for label, text in zip(labels, descriptions, strict=True)],

@@ -18,11 +18,17 @@ _MIN_SHARE_OF_WIDEST = 0.2
 
 
 def describe_clusters(
-    adata: AnnData, codes: NDArray[np.int64], columns: NDArray[np.intp], layer: str | None
+    adata: AnnData, codes: NDArray[np.int64], columns: NDArray[np.intp], layer: str | None, n_clusters: int
 ) -> list[str]:
-    """Describe each cluster by its most striking positive markers, then by those that tell it from similar ones."""
+    """Describe each cluster by its most striking positive markers, then by those that tell it from similar ones.
+
+    A last group beyond ``n_clusters`` is the unassigned cells, which are few and odd, and set no marker's range.
+    """
     require_ready(adata, columns, layer)
     levels = group_medians(adata, codes, pd.RangeIndex(int(codes.max()) + 1), columns, layer).to_numpy()
+    if not n_clusters:
+        return [""]
+    levels = levels.clip(np.nanmin(levels[:n_clusters], axis=0), np.nanmax(levels[:n_clusters], axis=0))
     widest = np.nanmax(np.ptp(levels, axis=0))
     places, signs = np.zeros(levels.shape), np.full(levels.shape, "", dtype=object)
     for marker, (column, level) in enumerate(zip(columns, levels.T, strict=True)):

@@ -45,9 +45,9 @@ def measure_shifts(cells: AnnData, model: Model) -> pd.DataFrame:
     values = reference.to_df()
     spreads = (values - values.groupby(reference.obs[method], observed=True).transform("mean")).std()
     spreads = spreads.clip(lower=_LEAST_SPREAD * spreads.max() or 1)
-    medians = get.medians(cells, method, by="sample", markers=model.markers).drop(UNASSIGNED, errors="ignore")
+    medians = get.medians(cells, method, by="sample", markers=model.markers).drop(UNASSIGNED, level=0, errors="ignore")
     distances = medians.sub(get.medians(reference, method, markers=model.markers), level=0).abs() / spreads
     sizes = get.frequencies(cells, method, counts=True, sheet=False).unstack().reindex(distances.index)
-    weights = sizes.where(sizes >= _LEAST_CELLS, 0)
+    weights = sizes * (sizes >= _LEAST_CELLS)
     totals = distances.mul(weights, axis="index").groupby(level=1).sum()
     return totals.div(weights.groupby(level=1).sum(), axis="index").fillna(0)

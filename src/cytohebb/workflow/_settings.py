@@ -115,8 +115,8 @@ class StudySettings(BaseModel):
             ) from None
         settings = {name.replace("-", "_").lower(): value for name, value in stored.items()}
         for name in _PATHS:
-            if _is_path(name, settings.get(name)):
-                settings[name] = os.path.normpath(path.resolve().parent / Path(settings[name]).expanduser())
+            if name not in overrides and _is_path(name, settings.get(name)):
+                settings[name] = _locate(name, settings[name], path, overrides.get("folder", settings.get("folder")))
         return cls(**settings | overrides)
 
     def write(self, path: PathLike, *, seen_from: PathLike | None = None) -> None:
@@ -149,6 +149,19 @@ class StudySettings(BaseModel):
         }
 
 
+def _locate(name: str, text: str, config: Path, folder: PathLike | None) -> str:
+    """Find a path of a TOML file. A bare name, as `discreet_path` may leave, can also be in the study's folder."""
+    places = [config.resolve().parent / Path(text).expanduser()]
+    if name != "folder" and folder is not None and Path(text).name == text:
+        places += [Path(folder, text), Path(folder).parent / text]
+    found = places[0] if name == "out" else next((place for place in places if place.exists()), None)
+    if found is None:
+        raise ValueError(
+            f"{config} names {text!r}, which is not found from its folder. Give the path as {option_of(name)}."
+        )
+    return os.path.normpath(found)
+
+
 def _is_path(name: str, value: Any) -> bool:
     """Gates may also be a channel, whose name has no suffix of letters."""
     return isinstance(value, str) and (name != "gates" or Path(value).suffix[1:].isalpha() or os.path.isfile(value))  # noqa: PTH113
@@ -164,7 +177,7 @@ class Settings(StudySettings):
     >>> import cytohebb as ch
     >>> settings = ch.workflow.Settings(folder="study", out="results", markers=["CD3", "CD19"], seed=1)
     >>> settings.write("settings.toml")
-    >>> ch.workflow.Settings.read("settings.toml", out="again").markers
+    >>> ch.workflow.Settings.read("settings.toml", folder="another", out="again").markers
     ['CD3', 'CD19']
     """
 
