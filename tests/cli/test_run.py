@@ -296,7 +296,7 @@ def test_a_sketch_gives_the_tables_of_a_run_on_all_cells():
     assert {path.name for path in Path("sketched").rglob("*")} == {path.name for path in Path("all").rglob("*")}
     whole, sketched = (pd.read_csv(f"{out}/counts.csv") for out in ("all", "sketched"))
     pd.testing.assert_frame_equal(sketched[whole.columns], whole, atol=3, check_exact=False)
-    assert pd.read_csv("sketched/clusters.csv")["n_cells"].tolist() == sketched.loc[:, "0":].sum().tolist()
+    assert pd.read_csv("sketched/clusters.csv")["n_cells"].tolist() == sketched[["0", "1", "2"]].sum().tolist()
     assert [each.n_events for each in ch.io.read_fcs_info("sketched/fcs")] == [
         each.n_events for each in ch.io.read_fcs_info("fcs")
     ]

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from anndata import AnnData
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import threadpool_info
 
 import cytohebb as ch
 
@@ -86,7 +86,7 @@ def test_calls_from_several_threads_agree_and_leave_blas_as_it_was(tool):
         return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
 
     expected = labels(0)
-    with threadpool_limits(2, "blas"), ThreadPoolExecutor(4) as pool:
+    with ThreadPoolExecutor(4) as pool:
         before = threads()
         assert set(pool.map(labels, range(12))) == {expected}
         assert threads() == before

@@ -83,28 +83,39 @@ def _libraries(_n_modules: int) -> ThreadpoolController:
     return ThreadpoolController()
 
 
-class _BlasLimit:
-    """BLAS has one setting for the whole process, so it is restored only when the last caller is done."""
+class _SharedLimit:
+    """OpenBLAS has one setting for the whole process, so it is restored only when the last caller is done.
 
-    lock, n_callers, earlier = threading.Lock(), 0, ExitStack()
+    threadpoolctl lets only the thread that set a limit lift it, so a thread of its own does both.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._n_callers, self._held = threading.Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._n_callers:
+                holder = self._held.enter_context(ThreadPoolExecutor(1))
+                limit = holder.submit(_libraries(len(sys.modules)).limit, limits=1).result()
+                self._held.callback(holder.submit, limit.__exit__, None, None, None)
+            self._n_callers += 1
+
+    def __exit__(self, *exception: object) -> None:
+        with self._lock:
+            self._n_callers -= 1
+            if not self._n_callers:
+                self._held.close()
+
+
+_SHARED_LIMIT = _SharedLimit()
 
 
 @contextmanager
 def one_library_thread() -> Iterator[None]:
     """Keep BLAS and OpenMP to one thread. Their own would oversubscribe, change sums, and hang after a fork."""
-    libraries = _libraries(len(sys.modules))
-    with _BlasLimit.lock:
-        _BlasLimit.n_callers += 1
-        if any(blas.num_threads > 1 for blas in libraries.select(user_api="blas").lib_controllers):
-            _BlasLimit.earlier.enter_context(libraries.select(user_api="blas").limit(limits=1))
-    try:
-        with libraries.select(user_api="openmp").limit(limits=1):  # which is a setting of each thread
-            yield
-    finally:
-        with _BlasLimit.lock:
-            _BlasLimit.n_callers -= 1
-            if not _BlasLimit.n_callers:
-                _BlasLimit.earlier.close()
+    # The second is for settings that each thread has, and for libraries that were loaded since the first.
+    with _SHARED_LIMIT, _libraries(len(sys.modules)).limit(limits=1):
+        yield
 
 
 class Workers:

@@ -128,7 +128,7 @@ def _write_names(cells: AnnData, tally: AnnData, model: Model) -> pd.DataFrame:
         number: {"name": (each.name or number) if model.is_named else each.suggestion, "description": each.description}
         for number, each in clusters.items()
     }
-    if sizes[UNASSIGNED] or UNASSIGNED in entry["clusters"].index:
+    if UNASSIGNED in entry["clusters"].index:
         rows[UNASSIGNED] = {"name": UNASSIGNED, "description": ""}
     table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("cluster")
     table.insert(1, "n_cells", sizes)
