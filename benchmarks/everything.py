@@ -38,6 +38,8 @@ import cytohebb as ch
 from cytohebb.cli import app
 
 PEER_SECONDS, OUR_SECONDS = 60, 300
+# pipeline.py times these.
+PIPELINE = {"cytohebb name", "cytohebb apply", *(f"workflow.{name}" for name in ch.workflow.__all__)}
 DOWNLOADS = {"datasets.levine13", "datasets.levine32", "datasets.samusik"}
 N_SAMPLES, EPS = 4, 1.0
 
@@ -265,6 +267,7 @@ CASES: dict[str, tuple[str, Call] | tuple[str, Call, str, Call]] = {
         lambda a, _: sc.get.aggregate(a, "rhlc", "median"),
     ),
     "get.differential_abundance": ("clustered", lambda a, _: ch.get.differential_abundance(a, "rhlc", "condition")),
+    "get.splits": ("clustered", lambda a, _: ch.get.splits(a)),
     "get.technology": ("raw", lambda a, _: ch.get.technology(a)),
     "pl.biaxial": (
         "clustered",
@@ -344,7 +347,7 @@ def main() -> None:
     options = parser.parse_args()
     public = {f"{space}.{name}" for space in ch.__all__ for name in getattr(getattr(ch, space), "__all__", ())}
     public |= {f"cytohebb {each.callback.__name__}" for each in app.registered_commands}
-    if missing := public - DOWNLOADS - set(CASES):
+    if missing := public - DOWNLOADS - PIPELINE - set(CASES):
         sys.exit(f"Add a case for {sorted(missing)}.")
     warnings.simplefilter("ignore")
     plt.switch_backend("agg")
