@@ -2,7 +2,7 @@
 
 python benchmarks/cleaning.py DATA
 
-DATA holds gates/flowjo/ and gated/marrow_fcs/. The workspace needs FlowKit.
+DATA holds gates/flowjo/ and gated/marrow_fcs/.
 """
 
 import argparse

@@ -93,7 +93,7 @@ METHODS = {
     "parc": run_parc,
     "hdbscan": run_hdbscan,
 }
-OUR_GRAPH = {"cytohebb._graph.neighbors.build_graph": "neighbours"}
+OUR_GRAPH = {"cytohebb._graph.finding.build_graph": "neighbours"}
 STAGES = {
     "rhlc": OUR_GRAPH
     | {

@@ -167,6 +167,7 @@ def repeated_cell_names(adata, _):
 
 def repeated_channel_names(adata, _):
     adata.var_names = ["CD3", "CD3", "CD19", "FSC-A"]
+    adata.var["marker_class"] = ["type", "type", "type", "none"]  # or the antibody would count once
     return adata, None
 
 

@@ -69,7 +69,6 @@ def test_a_concatenation_that_drops_our_record_still_leaves_out_time_and_scatter
 
 
 def test_a_workspace_gates_an_object_from_readfcs(data_dir):
-    pytest.importorskip("flowkit")
     folder = data_dir / "gates/flowjo"
     theirs, ours = pytest.importorskip("readfcs").read(folder / "68983.fcs"), ch.io.read_fcs(folder / "68983.fcs")
     for adata in (theirs, ours):

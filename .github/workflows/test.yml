@@ -29,7 +29,7 @@ jobs:
           - { os: ubuntu-latest, python: "3.13", libraries: current, install: '".[test]"' }
           - { os: macos-latest, python: "3.13", libraries: current, install: '".[test]"' }
           - { os: windows-latest, python: "3.12", libraries: current, install: '".[test]"' }
-          - { os: ubuntu-latest, python: "3.11", libraries: FlowKit's, install: '".[test,gates]"' }
+          - { os: ubuntu-latest, python: "3.11", libraries: FlowKit's, install: '".[test]" flowkit' }
           - { os: ubuntu-latest, python: "3.11", libraries: oldest, install: '--resolution lowest-direct ".[test]"' }
           - { os: ubuntu-latest, python: "3.13", libraries: pre-release, install: '--prerelease allow ".[test]"' }
     defaults:

@@ -17,8 +17,9 @@ def test_a_marker_is_found_by_its_antigen(name):
 
 def test_unclear_names_list_the_candidates():
     adata = panel("110-CD3", "110_114-CD3", "CD45RA")
-    with pytest.raises(ValueError, match=r"110-CD3.*110_114-CD3"):
-        select_channels(adata, "CD3")
+    assert list(select_channels(adata, "CD3")) == [1]  # the sum of the isotopes is the one that counts
+    with pytest.raises(ValueError, match=r"191Ir_DNA.*193Ir_DNA"):
+        select_channels(panel("191Ir_DNA", "193Ir_DNA"), "DNA")
     with pytest.raises(KeyError, match=r"Did you mean one of \['CD45RA'\]"):
         select_channels(adata, "CD45")
     with pytest.raises(ValueError, match="2 times"):

@@ -108,7 +108,7 @@ def test_out_may_be_new_or_empty(gated, cwd, exists):
         ("broken", "notes.fcs"),
         ("../gated --markers CD3,CD99", "No channel is named 'CD99'"),
         ("../gated --markers ,", "names no marker"),
-        ("../gated --markers utf16.txt", "utf16.txt is not UTF-8"),
+        ("../gated --markers utf16.txt", "No channel is named 'CD99'"),
         ("../gated --cofactor 0", "cofactor"),
         ("../gated --cells 5000", "--cells"),
         ("../gated --out broken", "--out: broken"),
@@ -124,7 +124,7 @@ def test_user_errors_are_one_line_and_leave_nothing(cwd, arguments, message):
     Path("empty").mkdir()
     Path("broken").mkdir()
     Path("broken/notes.fcs").write_text("These are notes, not events. " * 9)
-    Path("utf16.txt").write_text("CD3", encoding="utf-16")
+    Path("utf16.txt").write_text("CD99", encoding="utf-16")
     before = contents(cwd)
 
     result = demo(*arguments.split())

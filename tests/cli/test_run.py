@@ -228,7 +228,6 @@ def test_an_analogue_detector_counts_once(detectors, chosen):
     [
         ("nowhere", "nowhere"),
         ("mixed", "--rename OLD=NEW, or keep only the shared channels with --common-channels"),
-        ("transformed", "--no-transform"),
         ("fcs --out fcs", "not an empty folder"),
         ("fcs --out fcs --overwrite", "not an empty folder"),
         ("fcs --markers CD3,CD99", "CD99"),
@@ -255,8 +254,7 @@ def test_user_errors_come_before_the_long_work_and_leave_nothing(options, messag
     Path("typo.toml").write_text("folder = 'fcs'\nsed = 1")
     write(Path("mixed/a.fcs"), draw([9, 0, 0, 0], 0))
     write(Path("mixed/b.fcs"), draw([9, 0, 0, 0], 0), (MASS[0], ["CD-3", *MASS[1][1:]]))
-    write(Path("transformed/a.fcs"), np.arcsinh(draw([99, 99, 0, 0], 0) / 5))
-    monkeypatch.setattr("cytohebb._graph.neighbors.build_graph", lambda *_: pytest.fail("The long work began"))
+    monkeypatch.setattr("cytohebb._graph.finding.build_graph", lambda *_: pytest.fail("The long work began"))
     before = contents()
     result = command(f"run --out new/out {options}")
     assert result.exit_code == 1

@@ -176,7 +176,7 @@ def test_folders_globs_and_lists(fcs_file, tmp_path):
 
 def test_missing_and_repeated_marker_names(fcs_file):
     adata = ch.io.read_fcs(fcs_file("a.fcs", [[1, 2, 3, 4]], ["FL1-A|GFP", "FL1-H|GFP", "FJComp-PE-A", "FL2|CD3"]))
-    assert list(adata.var_names) == ["FL1-A", "FL1-H", "FJComp-PE-A", "CD3"]
+    assert list(adata.var_names) == ["GFP", "FL1-H", "FJComp-PE-A", "CD3"]
     assert list(adata.var["kind"]) == ["marker", "same detector", "no antibody named", "marker"]
 
 

@@ -1,5 +1,4 @@
 import shutil
-import sys
 
 import anndata as ad
 import numpy as np
@@ -10,17 +9,12 @@ import cytohebb as ch
 from cytohebb._panel.channels import select_channels
 
 
-@pytest.fixture
-def flowkit():
-    return pytest.importorskip("flowkit")
-
-
 def labels(adata):
     return list(adata.obs["gate"].astype(object).fillna(""))
 
 
 @pytest.mark.parametrize("scale", [True, False])
-def test_gating_ml_gives_the_reference_membership(flowkit, data_dir, scale):
+def test_gating_ml_gives_the_reference_membership(data_dir, scale):
     folder = data_dir / "gates/gatingml"
     adata = ch.io.read_fcs(folder / "data1.fcs", scale=scale)
     ch.io.read_gates(adata, folder / "gml_all_gates.xml")
@@ -29,7 +23,7 @@ def test_gating_ml_gives_the_reference_membership(flowkit, data_dir, scale):
         np.testing.assert_array_equal(inside, np.loadtxt(folder / f"truth/Results_{gate}.txt"), err_msg=gate)
 
 
-def test_workspace_before_and_after_preprocessing(flowkit, data_dir, tmp_path):
+def test_workspace_before_and_after_preprocessing(data_dir, tmp_path):
     folder = data_dir / "gates/flowjo"
     adata = ch.io.read_fcs(shutil.copy(folder / "68983.fcs", tmp_path / "renamed.fcs"))
     whole = ch.io.read_gates(adata, folder / "gating.wsp", copy=True)
@@ -54,7 +48,7 @@ def test_workspace_before_and_after_preprocessing(flowkit, data_dir, tmp_path):
     assert set(labels(adata)) == {"T cells", "B cells", ""}
 
 
-def test_a_file_that_the_workspace_lacks(flowkit, data_dir, fcs_file):
+def test_a_file_that_the_workspace_lacks(data_dir, fcs_file):
     adata = ch.io.read_fcs(fcs_file("other.fcs", [[1]], "A"))
     with pytest.raises(ValueError, match=r"other\.fcs fits none.*template="):
         ch.io.read_gates(adata, data_dir / "gates/flowjo/gating.wsp")
@@ -66,12 +60,6 @@ def test_a_file_that_the_workspace_lacks(flowkit, data_dir, fcs_file):
 @pytest.fixture
 def adata(fcs_file):
     return ch.io.read_fcs(fcs_file("a.fcs", [[5, 2], [6, np.nan], [7, 1], [8, 2]], ["CD3", "manual"]))
-
-
-def test_without_flowkit_the_error_names_the_extra(adata, monkeypatch):
-    monkeypatch.setitem(sys.modules, "flowkit", None)
-    with pytest.raises(ImportError, match=r"cytohebb\[gates\]"):
-        ch.io.read_gates(adata, "gating.wsp")
 
 
 def test_label_channel(adata):

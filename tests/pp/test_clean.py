@@ -130,7 +130,6 @@ def test_without_technical_channels_all_stay(logged_warnings):
 
 
 def test_doublets_agree_with_flowjo_singlet_gates(data_dir):
-    pytest.importorskip("flowkit")
     adata = ch.io.read_fcs(data_dir / "gates/flowjo/68983.fcs")
     ch.io.read_gates(adata, data_dir / "gates/flowjo/gating.wsp")
     ch.pp.clean(adata)

@@ -21,6 +21,7 @@ def study(tmp_path_factory, fcs_bytes):
         size = rng.normal(50_000, 5_000, 150)
         width = np.where(np.arange(150) % 15, rng.normal(1, 0.02, 150), 1.8)
         stains = rng.normal(0, 100, (150, 3)) + 9_000 * (rng.random((150, 3)) < [0.1, 0.5, 0.5])
+        stains = stains @ np.array(SPILL.split(",")[4:], dtype=float).reshape(3, 3)
         rows = np.column_stack([np.arange(150), size * width, size, stains, rng.integers(1, 3, 150)]).round()
         (folder / name).write_bytes(fcs_bytes(rows, CHANNELS, keywords={"SPILL": SPILL}))
     return ch.io.read_fcs(folder)

@@ -55,7 +55,7 @@ def choose_matrix(
         whole = layer_values(adata, layer)
         if whole is None or adata.n_vars == 0:
             raise ValueError("adata.X is empty. Name the values with layer= or use_rep=.")
-        columns = select_channels(adata, markers)
+        columns = select_channels(adata, markers, for_distances=True)
         require_ready(adata, columns, layer)
         values = _dense(whole)
         if not np.array_equal(columns, np.arange(adata.n_vars)):

@@ -71,7 +71,9 @@ class Labeller:
             reference=prepare(matrix.values, codes.astype(np.int32), cell_weights(adata), seed, workers),
             names=names if UNASSIGNED in names else [*names, UNASSIGNED],
             colors={str(name): str(color) for name, color in zip(*palette, strict=False)},
-            transforms=list(_our_transforms(adata)[select_channels(adata, source[0])]) if on_markers else [],
+            transforms=list(_our_transforms(adata)[select_channels(adata, source[0], for_distances=True)])
+            if on_markers
+            else [],
             params=matrix.source | {"transferred_from": key, "n_reference": adata.n_obs, "random_state": seed},
         )
 

@@ -7,7 +7,7 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from .._panel.channels import default_markers, is_from_cytometer
+from .._panel.channels import channel_kinds, default_markers, is_from_cytometer
 from .._panel.technology import is_fluorescence
 from .._utils.layers import dense_rows, layer_values
 from .._utils.names import list_some
@@ -16,6 +16,9 @@ from .versions import read_entry
 
 # No arcsinh or logicle value of a measurement passes the first. Ours may have been standardised since.
 _TOP_OF_TRANSFORMED, _TOP_OF_OURS = 20, 100
+# Beside a channel that reaches this, no linear fluorescence stays below the first.
+_WIDE_RANGE = 5000
+_LONGEST_TAIL = 8  # the whole range, over that of the middle 80%
 _SURVEYED, _SURVEYED_PER_FILE, _LEAST_PER_FILE = 4096, 256, 100
 
 
@@ -47,27 +50,42 @@ def _is_declared(adata: AnnData) -> NDArray[np.bool_]:
     return np.isin(record.transforms_in_words(adata), (record.DECLARED_READY, record.CHANGED_ELSEWHERE))
 
 
-def look_transformed(adata: AnnData) -> NDArray[np.bool_]:
-    """Tell for each channel whether someone else seems to have transformed it, in any file."""
-    markers, found = default_markers(adata), np.zeros(adata.n_vars, dtype=bool)
-    if not is_from_cytometer(adata) or transformed_by_us(adata)[markers].any():
-        return found
+def transformed_files(adata: AnnData) -> dict[str, NDArray[np.bool_]]:
+    """Return the markers that someone else seems to have transformed, by file, and under "" for all cells together."""
+    markers = default_markers(adata)
+    if not is_from_cytometer(adata) or not adata.n_obs or transformed_by_us(adata)[markers].any():
+        return {}
     files = pd.Categorical(adata.obs.get("file", [""]))
     n_rows = max(_SURVEYED, _SURVEYED_PER_FILE * len(files.categories))
     values, is_flow = _survey(adata, None, n_rows), is_fluorescence(adata)
     codes = pd.Series(np.broadcast_to(files.codes, adata.n_obs)[_some_rows(adata, n_rows)])
-    by_file = [values[rows] for rows in codes.groupby(codes).indices.values() if len(rows) >= _LEAST_PER_FILE]
-    for part in (values, *by_file):
-        lows, tops = part.min(axis=0, initial=np.inf), part.max(axis=0, initial=0)
+    parts = {str(files.categories[code]): values[rows] for code, rows in codes.groupby(codes).indices.items()}  # type: ignore[call-overload]
+    is_signal, found = markers | (np.array(channel_kinds(adata)) == "scatter"), {}
+    for file, part in (
+        {file: part for file, part in parts.items() if len(part) >= _LEAST_PER_FILE} | {"": values}
+    ).items():
+        lows, tops = part.min(axis=0), part.max(axis=0)
         small = tops <= _TOP_OF_TRANSFORMED
         # Counts are whole, and an analogue log amplifier gives nothing below 1.
-        n_telling = np.count_nonzero(markers & small & (lows < np.minimum(tops, 1)) & (part % 1).any(axis=0))
-        # A linear metal channel can be dim, but fluorescence has noise, so there a few large ones are merely unused.
-        outvoted = n_telling >= 3 * (markers & ~small).sum() if is_flow else small[markers].all()
-        is_blank = part is not values and not is_flow and not (np.median(part[:, markers], axis=0) > 1).any()
+        telling = markers & small & (lows < np.minimum(tops, 1)) & (part % 1).any(axis=0)
+        n_telling = np.count_nonzero(telling)
+        # A linear metal channel can be dim. Fluorescence has noise, so there the large ones are merely unused.
+        # Some instruments have small linear values too, but those trail off in a long tail.
+        has_tail = tops - lows > _LONGEST_TAIL * np.ptp(np.quantile(part, [0.1, 0.9], axis=0), axis=0)
+        is_wide = (
+            np.count_nonzero(telling & ~has_tail) > max(1, int(np.count_nonzero(telling & has_tail)))
+            and tops[is_signal].max() > _WIDE_RANGE
+        )
+        outvoted = is_wide or n_telling >= 3 * (markers & ~small).sum() if is_flow else small[markers].all()
+        is_blank = bool(file) and not is_flow and not (np.median(part[:, markers], axis=0) > 1).any()
         if n_telling and outvoted and not is_blank:
-            found |= small & markers
+            found[file] = small & markers
     return found
+
+
+def look_transformed(adata: AnnData) -> NDArray[np.bool_]:
+    """Tell for each channel whether it is among those, in any file."""
+    return np.any([np.zeros(adata.n_vars, dtype=bool), *transformed_files(adata).values()], axis=0)
 
 
 def are_transformed(adata: AnnData) -> NDArray[np.bool_]:

@@ -8,8 +8,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _MATRIX = """\
 markers
-    The channels to measure distances on, named as people say them: "CD45" finds "115-CD45". By default, all but
-    time, scatter, DNA, viability and other technical channels.
+    The channels to measure distances on, named as people say them: "CD45" finds "115-CD45". By default, the type
+    markers: no state markers, and no time, scatter, DNA, viability or other technical channels.
 layer
     Take the markers from this layer and not from ``X``.
 use_rep

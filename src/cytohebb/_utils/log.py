@@ -5,12 +5,25 @@ warnings alone, so we never import it just to stay silent.
 """
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
 from tqdm import tqdm
 
 T = TypeVar("T")
+_given: ContextVar[set[str] | None] = ContextVar("given", default=None)
+
+
+@contextmanager
+def each_warning_once() -> Iterator[None]:
+    """Keep a run that reads its files several times, or one by one, from repeating itself."""
+    token = _given.set(set())
+    try:
+        yield
+    finally:
+        _given.reset(token)
 
 
 def info(message: str) -> None:
@@ -21,6 +34,10 @@ def info(message: str) -> None:
 
 def warning(message: str) -> None:
     """Log a message that shows at scanpy's default verbosity."""
+    if (given := _given.get()) is not None:
+        if message in given:
+            return
+        given.add(message)
     if scanpy := sys.modules.get("scanpy"):
         scanpy.logging.warning(message)
     else:

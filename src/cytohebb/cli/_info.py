@@ -8,13 +8,24 @@ import typer
 
 import cytohebb as ch
 
+from ..io._panel_table import panel_to_edit
 from ._errors import errors_as_messages
 
 
-def info(files: Annotated[list[Path], typer.Argument(help="FCS files, or folders of them.")]) -> None:
+def info(
+    files: Annotated[list[Path], typer.Argument(help="FCS files, or folders of them.")],
+    out: Annotated[
+        Path | None, typer.Option(help="A new CSV file for the panel, to correct and give to --panel.")
+    ] = None,
+) -> None:
     """Show the events, channels and markers of FCS files, and how their panels differ. No event is loaded."""
     with errors_as_messages():
         infos = ch.io.read_fcs_info(files)
+        if out is not None:
+            if out.exists():
+                raise ValueError(f"--out: {out} exists already, and may hold your corrections. Choose another name.")
+            channels = pd.concat([each.channels for each in infos]).drop_duplicates("channel")
+            ch.io.write_csv(panel_to_edit(channels), out)
     names = [each.path.name for each in infos]
     if len(set(names)) < len(names):
         names = [str(each.path) for each in infos]
@@ -40,7 +51,7 @@ def info(files: Annotated[list[Path], typer.Argument(help="FCS files, or folders
     shared = detectors.nunique(axis=1, dropna=False) == 1
     first = infos[0].channels
     if shared.any():
-        _show("\nChannels in all files", first.loc[shared[first.index], ["channel", "marker", "kind"]])
+        _show("\nChannels in all files", panel_to_edit(first[shared[first.index]]).drop(columns="cofactor"))
     if not shared.all():
         differing = detectors[~shared].fillna("-").rename_axis("name").reset_index()
         _show("\nChannels that differ, with their detector in each panel", differing)

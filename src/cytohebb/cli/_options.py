@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from ..io._text import decode
 from ..workflow import Settings
 
 Markers = Annotated[list[str] | None, typer.Option(help=Settings.model_fields["markers"].description)]
@@ -26,13 +27,8 @@ def read_markers(values: list[str] | None) -> list[str] | None:
 def _names_in(value: str) -> list[str]:
     """Return the names in one value of --markers."""
     # Path.is_file raises on a list that is too long to be a file name
-    if os.path.isfile(value):  # noqa: PTH113
-        try:
-            names = Path(value).read_text(encoding="utf-8-sig").splitlines()
-        except UnicodeDecodeError as error:
-            raise ValueError(f"--markers: {value} is not UTF-8 text. Save it as that, one name a line.") from error
-    else:
-        names = value.split(",")
+    is_file = os.path.isfile(value)  # noqa: PTH113
+    names = decode(Path(value).read_bytes()).splitlines() if is_file else value.split(",")
     names = [name.strip() for name in names if name.strip()]
     if not names:
         raise ValueError(f"--markers: {value!r} names no marker. Name some, or leave the option out to use them all.")

@@ -28,7 +28,11 @@ def _with_options(settings: type[StudySettings], *names: str) -> Callable[[_Comm
         for name in names or settings.model_fields:
             field = settings.model_fields[name]
             kind: Any = (
-                list[str] if name in _PARSERS else Path if name in ("samples", "spillover") else field.annotation
+                list[str]
+                if name in _PARSERS
+                else Path
+                if name in ("samples", "panel", "spillover")
+                else field.annotation
             )
             default = None if field.is_required() or name in _PARSERS else field.default
             metavar = "<str>" if name in _PARSERS else None

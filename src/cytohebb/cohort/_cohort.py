@@ -16,7 +16,7 @@ from .._utils import log
 from .._utils.arguments import check_seed, check_whole, require_cells
 from .._utils.compute import computing
 from .._utils.folders import CHECKPOINTS, FCS_FOLDER
-from ..io._fcs import list_samples, plan_reading
+from ..io._fcs import plan_samples
 from ..io._paths import PathLike
 from ..io._write import LABEL_TABLE, export_names, label_rows, write_label_table
 from ._gathering import Selection, gather_part, sketch_size, survey_part
@@ -46,8 +46,8 @@ class Cohort:
         Events that :func:`cytohebb.pp.clean` flags are left out of the sketch and the counts.
     samples
         A sample sheet with one row per file.
-    channels, rename
-        For panels that differ, as for :func:`cytohebb.io.read_fcs`.
+    panel, channels, rename
+        As for :func:`cytohebb.io.read_fcs`.
     client
         A ``dask.distributed.Client`` or a scheduler's address, whose workers see the files and ``out`` under the same
         paths. By default the files are taken in turn, on this machine.
@@ -77,6 +77,7 @@ class Cohort:
         *,
         prepare: Prepare | None = None,
         samples: pd.DataFrame | PathLike | None = None,
+        panel: pd.DataFrame | PathLike | None = None,
         channels: Literal["same", "common"] = "same",
         rename: Mapping[str, str] | None = None,
         client: Any = None,
@@ -88,16 +89,17 @@ class Cohort:
             raise ValueError(f"client must be a dask.distributed.Client or a scheduler's address, not {client!r}.")
         self.out, self.prepare = Path(out).expanduser().absolute(), prepare
         self._client, self._n_jobs, self._worker_threads = client, n_jobs, threads_of_workers(client, n_jobs)
-        data_sets, table = list_samples(path, samples, None)
-        plan = plan_reading(data_sets, table, scale=True, channels=channels, rename=rename or {})
-        self._check_out([data_set.path for data_set in data_sets])
+        plan = plan_samples(path, samples, panel, dataset=None, scale=True, channels=channels, rename=rename)
+        self._check_out([data_set.path for data_set in plan.data_sets])
         filled = np.array([layout.n_events > 0 for layout in plan.layouts])
         if not filled.any():
             raise ValueError(f"The files in {path} hold no events.")
         if not filled.all():
-            log.warning(f"Left out the files that hold no events: {list(table['file'][~filled])}.")
-        self._table, exports = table[filled], export_names(table)
-        self._parts = [Part(plan.some([i]), [exports[i]]) for i in np.flatnonzero(filled).tolist()]
+            log.warning(f"Left out the files that hold no events: {list(plan.files['file'][~filled])}.")
+        numbers, exports = np.flatnonzero(filled).tolist(), export_names(plan.files)
+        self._unit: Literal["file", "sample"] = "file" if plan.samples is None else "sample"
+        self._table = plan.some(numbers).table
+        self._parts = [Part(plan.some([number]), [exports[number]], self._unit) for number in numbers]
 
     def subsample(self, *, n: int = 1_000, random_state: int = 0) -> AnnData:
         """Return random events of each file, after ``prepare``, to choose markers, cofactors and cleaning by.
@@ -110,7 +112,7 @@ class Cohort:
             The seed.
         """
         step = partial(survey_part, prepare=self.prepare, n=check_whole("n", n, 1), seed=check_seed(random_state))
-        return pool(for_each_part(step, self._parts, self._client, "Reading"), self._table, "file")
+        return pool(for_each_part(step, self._parts, self._client, "Reading"), self._table, self._unit)
 
     def sketch(
         self, *, n: int | None = None, markers: str | Sequence[str] | None = None, random_state: int = 0
@@ -131,7 +133,7 @@ class Cohort:
         markers = markers if markers is None or isinstance(markers, str) else list(markers)
         selection, n_jobs = Selection("sketch", n, markers, check_seed(random_state)), self._worker_threads
         step = partial(gather_part, prepare=self.prepare, selection=selection, out=self.out, n_jobs=n_jobs)
-        return pool(for_each_part(step, self._parts, self._client, "Sketching"), self._table, "file")
+        return pool(for_each_part(step, self._parts, self._client, "Sketching"), self._table, self._unit)
 
     def label(
         self,

@@ -46,7 +46,7 @@ def gather_part(part: Part, prepare: Prepare | None, selection: Selection, out: 
         )
         if (done := checkpoints.recall(checkpoint, fingerprint)) is not None:
             return done
-    keep = usable(events, select_channels(events, markers))
+    keep = usable(events, select_channels(events, markers, for_distances=True))
     cells = events if how == "sketch" and keep.all() else events[keep].copy()
     del events
     if how == "random":

@@ -152,6 +152,7 @@ def _tally(events: AnnData, unit: str, labelling: Labelling, found: Found) -> An
     rows = pd.DataFrame(
         {
             "file": obs["file"].array[some_row],
+            "sample": obs["sample"].array[some_row],
             key: pd.Categorical.from_codes(groups[some_row], pd.Index(names)),
             SKETCH_WEIGHT: sizes,
             f"{key}_confidence": np.bincount(codes, found.confidence) / sizes,

@@ -29,8 +29,10 @@ def _stack(results: Sequence[AnnData], files: pd.DataFrame) -> AnnData:
     pooled = first if len(results) == 1 else anndata.concat(results, index_unique="-", merge="first")
     obs_of(pooled).index = cell_names(pooled.n_obs)
     pooled.obs = obs_of(pooled)  # which renames the rows of obsm too
-    obs, own = obs_of(pooled), pd.Categorical(pooled.obs["file"])
-    rows = pd.Index(files["file"]).get_indexer(own.categories)[own.codes]
+    obs, keys = obs_of(pooled), ["file"] if files["file"].is_unique else ["file", "sample"]
+    listed = pd.MultiIndex.from_frame(files[keys].astype(str))
+    # Files that were given one sample's name twice have the same row twice.
+    rows = np.flatnonzero(~listed.duplicated())[listed.unique().get_indexer(pd.MultiIndex.from_frame(obs[keys]))]
     described = build_obs(files, [1] * len(files)).drop(columns="event").iloc[rows].set_axis(pooled.obs_names)
     pooled.obs = pd.concat([described, obs.drop(columns=described.columns, errors="ignore")], axis=1)
     return pooled
@@ -60,7 +62,10 @@ def pool_tallies(results: Sequence[AnnData], files: pd.DataFrame, labelling: Lab
     labels = tally.obs[key].astype(str)
     tally.obs[key] = pd.Categorical(labels, names if (labels == UNASSIGNED).any() else names[:-1])
     tables = {
-        "files": pd.concat(parts["events"]).reindex(pd.Index(files["file"], name="file")).fillna(0).astype(np.int64),
+        "files": pd.concat(parts["events"])
+        .reindex(pd.Index(files["file"].unique(), name="file"))
+        .fillna(0)
+        .astype(np.int64),
         "sizes": pd.DataFrame({"n_cells": sum(parts["sizes"])}, pd.Index(labelling.names)),
     }
     if parts["shown"]:

@@ -11,7 +11,8 @@ def technology(adata: AnnData) -> Literal["mass", "flow"]:
     """Tell whether the data come from a mass cytometer or a flow cytometer.
 
     They are "mass" if the instrument is a CyTOF, if they have an event length, or if a third of the channels are named
-    after metals.
+    after metals. They are "flow" if they have scatter, a spillover matrix or a fluorescence detector. Where the names
+    say nothing, values far below zero or above 30,000 show flow.
 
     Parameters
     ----------

@@ -51,3 +51,8 @@ def as_text(cell: Any) -> Any:
     """Disarm text that a spreadsheet would run as a formula."""
     runs = isinstance(cell, str) and cell.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r", "\n"))
     return f"'{cell}" if runs else cell
+
+
+def from_text(cell: str) -> str:
+    """Undo `as_text`."""
+    return cell[1:] if cell and as_text(cell[1:]) == cell else cell

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from .._panel.channels import channel_names
 from .._store.files import file_records
+from .._utils import log
 from .._utils.layers import dense_rows
 from .._utils.names import make_unique, storable_keys
 from ._keywords import parameter_values
@@ -21,7 +22,7 @@ from ._spillover import SPILLOVER_KEYWORDS, format_spillover
 
 # These describe the bytes of the source, or number its channels, and would be wrong in another file.
 _NOT_CARRIED = re.compile(r"(.*[^a-z])?p\d+[a-z].*|datatype|timestep|comp|" + "|".join(SPILLOVER_KEYWORDS))
-_CARRIED_FOR_CHANNEL = ("v", "f", "l", "o", "t", "type", "display")
+_CARRIED_FOR_CHANNEL = ("v", "f", "l", "o", "t", "type", "display", "d", "calibration")
 
 
 @dataclass
@@ -40,6 +41,7 @@ class Export:
     values: NDArray[np.float32]
     channels: list[Channel]
     keywords: dict[str, str]
+    spillover: pd.DataFrame | None = None  # by detector
 
 
 def restore_events(adata: AnnData, as_read: Any, rows: NDArray[np.intp], record: dict[str, Any] | None) -> Export:
@@ -47,7 +49,7 @@ def restore_events(adata: AnnData, as_read: Any, rows: NDArray[np.intp], record:
     values = dense_rows(as_read, rows)
     channels = [Channel(*names, {}) for names in zip(*channel_names(adata), strict=True)]
     if record is None:
-        return Export(values, channels, _foreign_keywords(adata, channels))
+        return Export(values, channels, {}, _foreign_spillover(adata, channels))
     source = record["keywords"]
     detectors = parameter_values(source, "n")
     scalings = find_scalings(source, record["file"])
@@ -68,29 +70,33 @@ def restore_events(adata: AnnData, as_read: Any, rows: NDArray[np.intp], record:
     keywords = {key: value for key, value in source.items() if not _NOT_CARRIED.fullmatch(key)}
     if "timestep" in source:
         keywords["timestep"] = "1"
-    if "spill" in record:
-        spill = record["spill"]
+    if (spill := record.get("spill")) is not None:
         names = [detectors[number_of[name]] if name in number_of else name for name in spill.index]
-        keywords["spillover"] = format_spillover(spill, names)
+        spill = pd.DataFrame(spill.to_numpy(), names, names)
     order = np.argsort([len(detectors) if number is None else number for number in numbers], kind="stable")
-    return Export(values[:, order], [channels[column] for column in order], keywords)
+    return Export(values[:, order], [channels[column] for column in order], keywords, spill)
 
 
-def _foreign_keywords(adata: AnnData, channels: list[Channel]) -> dict[str, str]:
+def _foreign_spillover(adata: AnnData, channels: list[Channel]) -> pd.DataFrame | None:
     """Carry over the one spillover matrix of an object from readfcs, which names it by ``var_names``."""
     spill = adata.uns.get("meta", {}).get("spill")
     if not isinstance(spill, pd.DataFrame) or file_records(adata):
-        return {}
+        return None
     detector_of = dict(zip(storable_keys(adata.var_names), (channel.detector for channel in channels), strict=True))
     names = [detector_of.get(name, name) for name in storable_keys(map(str, spill.columns))]
-    return {"spillover": format_spillover(spill, names)}
+    return pd.DataFrame(spill.to_numpy(), names, names)
 
 
 def write_export(stream: BinaryIO, export: Export) -> None:
     """Write an FCS 3.1 file of float32 values."""
     import flowio
 
-    keywords = dict(export.keywords)
+    # A comma would break the list of channels in $SPILLOVER, and the standard forbids it.
+    detectors = [channel.detector for channel in export.channels]
+    written = make_unique([name.replace(",", " ") for name in detectors])
+    keywords = export.keywords | _spillover_keyword(
+        export.spillover, dict(zip(detectors[::-1], written[::-1], strict=True))
+    )
     tops = np.max(export.values, axis=0, initial=1, where=np.isfinite(export.values))
     for number, (channel, top) in enumerate(zip(export.channels, tops, strict=True), start=1):
         own = {"r": str(math.ceil(top) + 1)} | channel.keywords
@@ -101,10 +107,20 @@ def write_export(stream: BinaryIO, export: Export) -> None:
     flowio.create_fcs(
         stream,
         values,
-        [_delimitable(name) for name in make_unique([channel.detector for channel in export.channels])],
+        [_delimitable(name) for name in written],
         [_delimitable(channel.marker) for channel in export.channels],
         {key: _delimitable(value) for key, value in keywords.items() if value},
     )
+
+
+def _spillover_keyword(matrix: pd.DataFrame | None, written: dict[str, str]) -> dict[str, str]:
+    """Keep the part of the matrix whose channels are written, unless it would compensate them wrongly."""
+    if matrix is None or not (kept := matrix.index.isin(list(written))).any():
+        return {}
+    if matrix.to_numpy()[np.ix_(~kept, kept)].any():
+        log.warning(f"The export has no spillover matrix, for lack of the channels {list(matrix.index[~kept])}.")
+        return {}
+    return {"spillover": format_spillover(matrix.loc[kept, kept], [written[name] for name in matrix.index[kept]])}
 
 
 def _scaled_range(stored_range: str, scaling: Scaling) -> dict[str, str]:

@@ -15,12 +15,15 @@ from .._store import ranges, record
 from .._store.files import file_records, rows_by
 from .._utils.layers import dense_rows
 from ._delimited import HEAD_LINES, MISSING, read_cells
-from ._flowkit import GatePath
+from ._gating.shapes import GatePath
 from ._keywords import naming
 
 _UNGATED = {*(text.casefold() for text in MISSING), "ungated", "unlabeled", "unlabelled", "unassigned"}
 _KEYS = ["file", "event"]
 _LABEL_HEADING = re.compile(r"(gate|label|population|cell.?type)s?", re.IGNORECASE)
+_EXTRA_HEADING = re.compile(
+    r"(sample|donor|patient|condition|batch|cell|row)(.?(id|name))?|time|notes?|comments?", re.IGNORECASE
+)
 _FLAGS = {"1": True, "true": True, "0": False, "false": False}
 
 
@@ -49,6 +52,13 @@ def gates_from_table(
     table = _align(table, adata).drop(columns=_KEYS, errors="ignore")
     if table.columns.has_duplicates:
         raise ValueError(f"The table of gates has a column twice: {list(table.columns)}. Rename one.")
+    labels = [name for name in table.columns if _LABEL_HEADING.fullmatch(str(name))]
+    if len(labels) == 1 and not all(_is_flag(column) for _, column in table.items()):
+        table = table[labels]  # the others are such as the sample or a marker
+    elif flags := [name for name, column in table.items() if _is_flag(column)]:
+        table = table[[name for name in table.columns if name in flags or not _EXTRA_HEADING.fullmatch(str(name))]]
+    elif table.shape[1] > 1:
+        table = table[[name for name in table.columns if not _EXTRA_HEADING.fullmatch(str(name))]]
     if table.shape[1] == 1 and (names is not None or not _is_flag(table.iloc[:, 0])):
         return _by_label(table.iloc[:, 0], names)
     if table.empty or not all(_is_flag(column) for _, column in table.items()):

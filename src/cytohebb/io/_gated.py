@@ -17,6 +17,8 @@ from .._utils.names import make_unique
 from ._fcs import Plan, plan_reading, read_planned
 from ._gate_names import name_gates
 from ._keywords import DataSet, open_data_set
+from ._panel import check_entries
+from ._panel_table import read_panel_table
 from ._paths import PathLike, base_name, find_files, name_files, without_suffix
 from ._sample_sheet import join_sample_sheet
 
@@ -25,6 +27,7 @@ def read_gated_fcs(
     folder: PathLike | Iterable[PathLike],
     *,
     samples: pd.DataFrame | PathLike | None = None,
+    panel: pd.DataFrame | PathLike | None = None,
     scale: bool = True,
     dataset: int | None = None,
     channels: Literal["same", "common"] = "same",
@@ -42,7 +45,7 @@ def read_gated_fcs(
         A folder, a glob pattern or a list of files.
     samples
         A sample sheet with one row per acquisition.
-    scale, dataset, channels, rename
+    panel, scale, dataset, channels, rename
         As in :func:`~cytohebb.io.read_fcs`.
 
     Returns
@@ -63,7 +66,9 @@ def read_gated_fcs(
     """
     data_sets = [open_data_set(file, dataset) for file in find_files(folder)]
     files = gate_table(data_sets, samples)
-    return read_planned_gates(plan_reading(data_sets, files, scale=scale, channels=channels, rename=rename or {}))
+    check_entries(data_sets, entries := read_panel_table(panel))
+    plan = plan_reading(data_sets, files, scale=scale, channels=channels, rename=rename or {}, entries=entries)
+    return read_planned_gates(plan)
 
 
 def gate_table(data_sets: Sequence[DataSet], sheet: pd.DataFrame | PathLike | None) -> pd.DataFrame:

@@ -15,8 +15,9 @@ from .._panel.channels import default_markers, find_channel
 from .._store.results import Target
 from .._utils import log
 from .._utils.names import storable_frame
-from ._flowkit import GatePath, apply_gating
 from ._gate_tables import gates_from_channel, gates_from_table
+from ._gating import apply_gating
+from ._gating.shapes import GatePath
 from ._paths import PathLike
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
@@ -37,7 +38,8 @@ def read_gates(
     """Label each cell with its manual gate.
 
     Gates are applied to the values as read, with their own compensation and transforms, so the result is the same
-    before and after preprocessing. Workspaces and Gating-ML need FlowKit, which the ``gates`` extra installs.
+    before and after preprocessing. A gate whose count in a whole file departs from the one that FlowJo
+    stored is refused.
 
     Parameters
     ----------
@@ -76,7 +78,7 @@ def read_gates(
     >>> ch.io.read_gates(flow, "gating.wsp", gates=["B cells", "CD4 T cells"])  # doctest: +SKIP
     """
     target = Target(adata, key_added, "gate", copy)
-    label_channel = None
+    label_channel, departures = None, dict[GatePath, str]()
     if isinstance(source, pd.DataFrame | pd.Series):
         membership = gates_from_table(adata, source, names)
     elif not isinstance(source, str | os.PathLike):
@@ -84,7 +86,7 @@ def read_gates(
     elif (path := Path(source).expanduser()).suffix.lower() in _TABLE_SUFFIXES:
         membership = gates_from_table(adata, path, names)
     elif path.suffix.lower() in _GATING_SUFFIXES or path.is_file() or not isinstance(source, str):
-        membership = apply_gating(adata, path, template)
+        membership, departures = apply_gating(adata, path, template)
     else:
         membership = gates_from_channel(adata, source, names)
         label_channel = find_channel(adata, source)
@@ -93,6 +95,13 @@ def read_gates(
     name_of = _short_names(list(membership))
     chosen = list(membership) if gates is None else _pick(gates, name_of)
     chosen = _terminal(chosen) if terminal_only else chosen
+    if wrong := [gate for gate in chosen if gate in departures]:
+        raise ValueError(
+            f"The gate {name_of[wrong[0]]!r} {departures[wrong[0]]}, so it is not FlowJo's (one of {len(wrong)}). "
+            "Check that these are the files of the workspace, and save it again in FlowJo. Or leave such gates out "
+            "with gates=, or export the populations as FCS files."
+        )
+    membership = {gate: inside for gate, inside in membership.items() if gate not in departures}
     labels = _deepest({gate: membership[gate] for gate in chosen}, name_of)
 
     table = pd.DataFrame({name_of[gate]: inside for gate, inside in membership.items()}, index=adata.obs_names)
@@ -105,6 +114,8 @@ def read_gates(
         adata.var["is_marker"] = default_markers(adata) & others
         if "kind" in adata.var:
             adata.var["kind"] = np.where(others, adata.var["kind"], "label").tolist()
+        if "marker_class" in adata.var:
+            adata.var["marker_class"] = np.where(others, adata.var["marker_class"], "none").tolist()
     return adata if copy else None
 
 

@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import BinaryIO
 
 from .._utils import log
+from ._text import decode
 
 HEADER_SIZE = 58
-_STANDARD_KEYWORD = re.compile(r"\$(P\d+[A-Z]+|TOT|PAR|MODE|BYTEORD|DATATYPE|NEXTDATA|TIMESTEP|(BEGIN|END)[A-Z]+)")
+_STANDARD_KEYWORD = re.compile(r"\$[A-Z][A-Z0-9_]{1,24}|SPILL(OVER)?")
 
 
 @dataclass(frozen=True)
@@ -122,7 +123,7 @@ def _read_segment(stream: BinaryIO, origin: int, segment: tuple[int, int], name:
             f"it is truncated: its {name} segment ends at byte {origin + end}, but it has {size} bytes. Copy it again."
         )
     stream.seek(origin + start)
-    return stream.read(end - start + 1).decode(errors="replace")
+    return decode(stream.read(end - start + 1)) or " "
 
 
 def _supplemental_keywords(stream: BinaryIO, origin: int, keywords: dict[str, str], delimiter: str) -> dict[str, str]:

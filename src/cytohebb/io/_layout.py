@@ -72,6 +72,8 @@ def _locate(data_set: DataSet, row_size: int) -> tuple[int, int]:
     keywords = data_set.keywords
     in_text = whole_number(keywords, "begindata", 0), whole_number(keywords, "enddata", 0)
     ranges = [(start, end - start + 1) for start, end in (data_set.header_data_range, in_text) if 0 < start <= end]
+    text_start, text_end = data_set.text_range
+    ranges = [each for each in ranges if not text_start <= each[0] < text_end] or ranges
     # $TOT is optional in FCS 2.0.
     n_events = whole_number(keywords, "tot", ranges[0][1] // row_size if ranges else None)
     needed = n_events * row_size
@@ -85,7 +87,6 @@ def _locate(data_set: DataSet, row_size: int) -> tuple[int, int]:
             f"$TOT claims {n_events} events of {row_size} bytes, but its DATA segment holds {held}. Export it again."
         )
     start = starts.pop() if len(starts) == 1 else _break_tie(data_set, *sorted(starts))
-    text_start, text_end = data_set.text_range
     if start < HEADER_SIZE or (start < text_end and start + needed > text_start):
         raise ValueError(f"its DATA segment, from byte {start}, overlaps its keywords. Export it again.")
     available = max(data_set.path.stat().st_size - data_set.origin - start, 0)

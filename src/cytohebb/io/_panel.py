@@ -2,36 +2,58 @@
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 import pandas as pd
 
 from .._panel.kinds import describe_channels
+from .._panel.rules import uncompensated_name
 from .._utils import log
 from .._utils.errors import with_remedies
-from ._keywords import parameter_values
+from ._keywords import DataSet, parameter_values
+from ._panel_table import Entry, match_entries
 
-# FCS 3.2 can say outright what a channel is for.
-_KIND_BY_TYPE = {
-    "time": "time",
-    "index": "event",
-    "forward scatter": "scatter",
-    "side scatter": "scatter",
-    "classification": "label",
-    "calculated": "derived",
-}
+# A table with this many type markers is the whole panel, and a shorter one corrects some channels.
+_WHOLE_PANEL = 3
 
 
-def read_panel(keywords: dict[str, str], rename: Mapping[str, str]) -> pd.DataFrame:
+def read_panel(keywords: dict[str, str], rename: Mapping[str, str], entries: Sequence[Entry] = ()) -> pd.DataFrame:
     """Describe the channels of one file, as ``var`` does."""
     channels = [name or f"P{number}" for number, name in enumerate(parameter_values(keywords, "n"), start=1)]
+    markers = parameter_values(keywords, "s")
+    matched = match_entries(list(entries), channels, markers)
+    unlisted = Entry("", "", "none" if sum(entry.role == "type" for entry in entries) >= _WHOLE_PANEL else "", None)
+    rows = [matched.get(place, unlisted) for place in range(len(channels))]
     markers = [
-        rename.get(marker, rename.get(channel, marker))
-        for channel, marker in zip(channels, parameter_values(keywords, "s"), strict=True)
+        rename.get(marker, rename.get(channel, row.marker or marker))
+        for channel, marker, row in zip(channels, markers, rows, strict=True)
     ]
-    panel = describe_channels(channels, markers)
-    declared = pd.Series(parameter_values(keywords, "type"), index=panel.index).str.lower().map(_KIND_BY_TYPE)
-    panel["kind"] = declared.astype(object).where(declared.notna(), panel["kind"]).tolist()
-    panel["is_marker"] = panel["kind"] == "marker"
+    panel = describe_channels(channels, markers, parameter_values(keywords, "type"), [row.role for row in rows])
+    if any(entry.cofactor for entry in entries):
+        panel["cofactor"] = [row.cofactor or np.nan for row in rows]
     return panel
+
+
+def check_entries(data_sets: Sequence[DataSet], entries: list[Entry]) -> None:
+    """Refuse a row of a panel that fits no channel of any file."""
+    names = {tuple(tuple(parameter_values(each.keywords, part)) for part in "ns") for each in data_sets if entries}
+    used = {entry for channels, markers in names for entry in match_entries(entries, [*channels], [*markers]).values()}
+    if unknown := [entry.channel for entry in entries if entry not in used]:
+        known = list(dict.fromkeys(channel for channels, _ in sorted(names) for channel in channels))
+        raise KeyError(
+            f"The panel lists {unknown}, which no file has. Correct or delete these rows. The files have {known}."
+        )
+
+
+def align_compensated(panels: list[pd.DataFrame]) -> list[pd.DataFrame]:
+    """Let Comp-PE-A in some files be the PE-A of the others."""
+    if len({frozenset(panel.index) for panel in panels}) == 1:
+        return panels
+    return [
+        panel.rename(
+            index={name: plain for name in panel.index if (plain := uncompensated_name(name)) not in panel.index}
+        )
+        for panel in panels
+    ]
 
 
 def merge_panels(panels: Sequence[pd.DataFrame], files: Sequence[str], channels: str) -> pd.DataFrame:
@@ -59,6 +81,6 @@ def merge_panels(panels: Sequence[pd.DataFrame], files: Sequence[str], channels:
         )
     if not shared.all():
         log.warning(f"Left out the channels that not all files have: {list(detectors.index[~shared])}.")
-    if (moved := shared & (detectors.nunique(axis=1) > 1)).any():
+    if (moved := shared & (detectors.map(uncompensated_name, na_action="ignore").nunique(axis=1) > 1)).any():
         log.warning(f"Matched by name, but measured on different detectors:\n{detectors[moved].to_string()}")
     return panels[0][shared[panels[0].index]].copy()

@@ -1,6 +1,7 @@
 """Joining a sample sheet to the files that were read."""
 
 import difflib
+import re
 import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,7 +13,7 @@ from .._utils.names import simplify, storable_frame
 from ._delimited import MISSING, read_cells
 from ._keywords import naming
 from ._numbers import decimal_mark, to_numbers
-from ._paths import PathLike, base_name, without_suffix
+from ._paths import PathLike, base_name
 
 _FILE_HEADINGS = ("file", "filename", "files", "fcs", "fcsfile", "fcsfilename", "path", "filepath")
 _SAMPLE_HEADINGS = ("sample", "samplename", "sampleid")
@@ -32,7 +33,12 @@ def join_sample_sheet(files: pd.DataFrame, sheet: pd.DataFrame | PathLike, *, by
     else:
         title = f"the sample sheet {sheet}"
         with naming(Path(sheet)):
-            table = _below_header(read_cells(Path(sheet).expanduser()), names)
+            wanted = {base_name(_comparable(name)) for name in names}
+            cells = read_cells(
+                Path(sheet).expanduser(),
+                lambda sheet: len(wanted & {base_name(_comparable(cell)) for cell in sheet.to_numpy().ravel()}),
+            )
+            table = _below_header(cells, names)
     if table.empty:
         raise ValueError(f"There are no rows in {title}. It needs a header and a row for each of {names}.")
     if table.columns.has_duplicates:
@@ -41,7 +47,10 @@ def join_sample_sheet(files: pd.DataFrame, sheet: pd.DataFrame | PathLike, *, by
     key = _key_column(table, names)
     row_of = _match_rows(table[key], names, title, every_row)
     joined = table.loc[[row_of[name] for name in files[by]]].drop(columns=key).reset_index(drop=True)
+    # CATALYST's column is sample_id. It is kept too, since programs may ask for it.
     joined = joined.rename(columns=lambda name: "sample" if name.casefold() == "sample" else name)
+    if "sample" not in joined and (ids := [name for name in joined.columns if simplify(name) == "sampleid"]):
+        joined["sample"] = joined[ids[0]]
     if taken := [name for name in joined.columns if name != "sample" and name in (*files.columns, "event")]:
         raise ValueError(f"The column {taken[0]!r} of {title} would replace obs[{taken[0]!r}]. Rename it.")
     if not isinstance(sheet, pd.DataFrame):
@@ -56,7 +65,8 @@ def _comparable(name: object) -> str:
     """Reduce a name as typed into a sheet to what identifies the file."""
     # macOS stores accents in file names as separate characters.
     text = unicodedata.normalize("NFKC", str(name)).strip().replace("\\", "/")
-    return without_suffix(text).casefold()
+    # A sheet is often made for another export of the same files.
+    return re.sub(r"(?i)(\.(fcs|lmd|csv|tsv|txt|mqd))+$", "", text).casefold()
 
 
 def _below_header(cells: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:

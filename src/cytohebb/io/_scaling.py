@@ -30,7 +30,7 @@ def find_scalings(keywords: dict[str, str], file: str) -> list[Scaling]:
         datatype = keywords.get(f"p{number}datatype", keywords.get("datatype", "")).strip().upper()
         if "time" in (name.lower(), keywords.get(f"p{number}type", "").strip().lower()):
             # A clock has no amplifier, whatever gain the file gives it.
-            scalings.append(Scaling(_time_step(keywords, file)))
+            scalings.append(Scaling(time_step(keywords, file)))
             continue
         # Floating-point values are linear by the standard, even where a converter has left $PnE behind.
         decades, at_zero = (0.0, 0.0) if datatype in ("F", "D") else [*_numbers(keywords, f"p{number}e"), 0.0][:2]
@@ -55,7 +55,8 @@ def _numbers(keywords: dict[str, str], key: str) -> list[float]:
     return numbers
 
 
-def _time_step(keywords: dict[str, str], file: str) -> float:
+def time_step(keywords: dict[str, str], file: str) -> float:
+    """Return the seconds of one tick of the clock."""
     try:
         return _numbers(keywords, "timestep")[0] or 1.0
     except ValueError:

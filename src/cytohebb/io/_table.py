@@ -26,7 +26,7 @@ def read_table(path: PathLike, *, header: bool | None = None, decimal: Literal["
     Parameters
     ----------
     path
-        A UTF-8 file whose columns are separated by commas, tabs, semicolons or spaces.
+        A text file whose columns are separated by commas, tabs, semicolons or spaces.
     header
         Whether a row names the columns. Needed only if those names are all numbers.
     decimal

@@ -137,7 +137,7 @@ def label_rows(key: str, labels: Sequence[str | None], descriptions: Mapping[Any
 
 
 def _channel_name(key: object) -> str:
-    """Replace the comma, which would break the list of channels in $SPILLOVER."""
+    """Spell a name as it is written."""
     return str(key).replace(",", " ")
 
 
@@ -239,13 +239,18 @@ def _sample_export(adata: AnnData, as_read: Any, rows: NDArray[np.intp], records
     blocks = [first.values]
     for part in others:
         own = [(channel.detector, channel.marker) for channel in part.channels]
-        if sorted(own) != sorted(names) or part.keywords.get("spillover") != first.keywords.get("spillover"):
+        is_alike = _as_rows(part.spillover) == _as_rows(first.spillover)
+        if sorted(own) != sorted(names) or not is_alike:
             raise ValueError(
                 f"The files {list(files.unique())} of one sample differ in their detectors or spillover, so they "
                 "cannot share an FCS file. Give each its own name in adata.obs['sample']."
             )
         blocks.append(part.values if own == names else part.values[:, [own.index(name) for name in names]])
-    return Export(np.concatenate(blocks), first.channels, first.keywords)
+    return Export(np.concatenate(blocks), first.channels, first.keywords, first.spillover)
+
+
+def _as_rows(matrix: pd.DataFrame | None) -> object:
+    return None if matrix is None else matrix.to_dict("split")
 
 
 def _append(export: Export, added: Added, rows: NDArray[np.intp]) -> None:

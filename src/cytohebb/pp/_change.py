@@ -9,7 +9,6 @@ from scipy import sparse
 
 from .._store import ranges, record
 from .._store.groups import require_single_cells
-from .._utils.errors import with_remedies
 from .._utils.layers import require_anndata
 from .._utils.names import list_some
 
@@ -25,11 +24,9 @@ def refuse_if_transformed(adata: AnnData, columns: NDArray[np.intp], consequence
     ours = sorted(set(record.transforms_in_words(adata)[changed[ranges.transformed_by_us(adata)[changed]]]))
     cause = f"transformed by {', '.join(ours)}" if ours else "changed elsewhere, going by their range, or marked ready"
     restore = f"set adata.X = adata.layers[{record.RAW!r}].copy()" if record.RAW in adata.layers else "read them again"
-    raise with_remedies(
-        ValueError,
-        f"The values of {list_some(list(adata.var_names[changed]))} are already {cause}, {consequence}. ",
-        python=f"To start over, {restore}. If they are still on a linear scale, pass force=True.",
-        option="If the files were exported after a transform, pass --no-transform. If not, give --cofactor.",
+    raise ValueError(
+        f"The values of {list_some(list(adata.var_names[changed]))} are already {cause}, {consequence}. "
+        f"To start over, {restore}. If they are still on a linear scale, pass force=True."
     )
 
 

@@ -11,6 +11,7 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from .._panel.channels import channel_kinds, channel_names
+from .._panel.rules import BY_EITHER_NAME, kind_among, reading_of, scatter_angle
 from .._panel.technology import is_mass_cytometry
 from .._store import ranges, record
 from .._store.groups import channel_values
@@ -18,11 +19,9 @@ from .._store.scales import find_scale
 from .._utils.layers import dense_rows
 from ..core import cleaning
 from ..core.cleaning import Values
-from ._compensate import _matrices, _unmixing
+from ._spillover_plans import plan_compensation
 
 REASONS = ("bead", "debris", "doublet", "dead")
-_SCATTER = re.compile(r"(?P<angle>[FS])SC?(?:[-_ ]?(?:(?P<part>[AHW]|INT|PEAK|TOF)[-_ ]?)?(?:LIN|LOG)?)", re.IGNORECASE)
-_PARTS = {"INT": "A", "PEAK": "H", "TOF": "W"}
 
 
 class Cut(NamedTuple):
@@ -73,11 +72,19 @@ def _mass_cuts(adata: AnnData, kinds: np.ndarray) -> Iterator[Cut]:
 
 def _flow_cuts(adata: AnnData, kinds: np.ndarray, samples: list[NDArray[np.intp]]) -> Iterator[Cut]:
     pulses: dict[str, dict[str, Values]] = {"F": {}, "S": {}}
-    detectors = channel_names(adata)[0]
-    for column in np.flatnonzero(kinds == "scatter").tolist():
-        if match := _SCATTER.fullmatch(detectors[column]):
-            part = (match["part"] or "A").upper()
-            pulses[match["angle"].upper()].setdefault(_PARTS.get(part, part), _linear(adata, column))
+    detectors, markers = channel_names(adata)
+    chosen: dict[str, str] = {}
+    scatters = np.flatnonzero(kinds == "scatter").tolist()
+    names = {
+        c: detectors[c] if kind_among(BY_EITHER_NAME, detectors[c]) else markers[c] or detectors[c] for c in scatters
+    }
+    # Of several detectors at one angle, the plainest name is the usual one. Only its own readings make a pulse.
+    for column in sorted(
+        scatters, key=lambda c: (reading_of(names[c]).scale == "log", len(reading_of(names[c]).detector))
+    ):
+        (detector, pulse, _), angle = reading_of(names[column]), scatter_angle(names[column])
+        if angle and chosen.setdefault(angle, detector) == detector:
+            pulses[angle].setdefault(pulse or "A", _linear(adata, column))
     if (size := pulses["F"].get("A", pulses["F"].get("H"))) is not None:
         yield Cut("debris", "Forward scatter", size, "below", cleaning.low_scatter_cut)
     for angle, parts in pulses.items():
@@ -121,8 +128,7 @@ def _compensated(adata: AnnData, column: int) -> Values:
     if not record.compensated(adata).any():
         with suppress(ValueError):  # there is no matrix that fits the channels, as in compensated exports
             as_read = ranges.values_as_read(adata)
-            for source, rows, spill in _matrices(adata, None):
-                columns, unmixing = _unmixing(adata, spill, source)
-                if column in columns:
+            for _, rows, columns, unmixing, skipped in plan_compensation(adata, as_read, None):
+                if column in columns and not skipped:
                     values[rows] = dense_rows(as_read, rows)[:, columns] @ unmixing[:, columns.index(column)]
     return values

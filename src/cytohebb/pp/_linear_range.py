@@ -20,14 +20,18 @@ _LEAST_LOGICLE_WIDTH = 0.5
 
 
 def default_cofactors(adata: AnnData, columns: NDArray[np.intp]) -> list[float]:
-    """Return an arcsinh cofactor for each channel: 5, unless the data are known to be fluorescence."""
-    if not is_fluorescence(adata):
-        return [_MASS_COFACTOR] * len(columns)
+    """Return an arcsinh cofactor for each channel: the panel's, or else 5 unless the data are fluorescence."""
+    ours = _flow_cofactors(adata, columns) if is_fluorescence(adata) else [_MASS_COFACTOR] * len(columns)
+    given = np.asarray(adata.var.get("cofactor", np.full(adata.n_vars, np.nan)), dtype=float)[columns]
+    return list(map(float, np.where(np.isnan(given), ours, given)))
+
+
+def _flow_cofactors(adata: AnnData, columns: NDArray[np.intp]) -> list[float]:
     survey = _survey(adata, columns)
-    # Instruments range from 10^3 to 10^7, so the least cofactor goes by the brightest channel.
-    least = survey.quantile(0.999).max() / 1000
     # About two standard deviations of a population that is centred on 0
-    widths = np.fmax(-3 * _negatives(survey).median(), least if least > 0 else 1)
+    own, tops = -3 * _negatives(survey).median(), survey.quantile(0.999)
+    # Instruments range from 10^3 to 10^7, so a channel without negatives goes by the brightest.
+    widths = own.clip(lower=tops / 1000).fillna(tops.max() / 1000 if tops.max() > 0 else 1)
     return [float(f"{width:.2g}") for width in widths]
 
 

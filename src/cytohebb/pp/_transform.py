@@ -40,8 +40,8 @@ def arcsinh(
         Events by channels.
     cofactor
         Where the scale turns from linear to logarithmic: one number, a list with one for each of ``markers``, or a
-        mapping from channel names to numbers. The default is 5, and for flow cytometry one for each channel that
-        keeps its negative population in one piece. ``var["arcsinh_cofactor"]`` has them.
+        mapping from channel names to numbers. The default is the panel's, or else 5, and for flow cytometry one for
+        each channel that keeps its negative population in one piece. ``var["arcsinh_cofactor"]`` has them.
     markers
         The channels to transform. The default is those that ``cofactor`` names, or else all marker channels.
     keep_raw

@@ -77,7 +77,10 @@ def _files(results: Results) -> pd.DataFrame:
     """Return what became of each file's events."""
     entry = results.tally.uns["cohort"]
     files = entry["files"].loc[:, entry["files"].any()].reset_index()
-    files.insert(1, "sample", list(entry["sheet"]["sample"]))
+    samples = {
+        file: ", ".join(map(str, rows["sample"])) for file, rows in entry["sheet"].groupby("file", observed=True)
+    }
+    files.insert(1, "sample", list(map(samples.get, files["file"])))
     if results.record.is_sketched:
         files["in the sketch"] = (
             results.cells.obs["file"].value_counts().reindex(files["file"], fill_value=0).to_numpy()

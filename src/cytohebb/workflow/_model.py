@@ -20,6 +20,7 @@ from .._store.record import DECLARED_READY
 from .._utils.compute import computing
 from ..cohort._labelling import POPULATION, Labelling
 from ..core.sketch import draw
+from ..io._panel_table import Entry
 from ..io._paths import PathLike
 from ._choices import Choices
 from ._settings import Settings, StudySettings
@@ -48,6 +49,7 @@ class Fitted(Stored):
     method: Literal["rhlc", "phenograph"]
     seed: int
     rename: dict[str, str]
+    panel: list[Entry]
     recipe: Recipe
     clusters: dict[str, Cluster]
     usual_shift: float | None = None  # the most that a marker is shifted in any of the run's own samples
@@ -85,7 +87,7 @@ class Model:
     cells: Cells
 
     @classmethod
-    def of(cls, cells: AnnData, recipe: Recipe, settings: Settings) -> Self:
+    def of(cls, cells: AnnData, recipe: Recipe, panel: list[Entry], settings: Settings) -> Self:
         """Make the model of cells that were clustered and annotated."""
         table = cells.uns[POPULATION]["clusters"].drop(UNASSIGNED, errors="ignore")
         clusters = {
@@ -97,7 +99,7 @@ class Model:
         values = np.asarray(cells.X)[rows[:, None], select_channels(cells, recipe.markers.clustered)]
         known = settings.model_dump(include={"method", "seed", "rename"})
         return cls(
-            Fitted(recipe=recipe, clusters=clusters, cytohebb_version=version("cytohebb"), **known),
+            Fitted(recipe=recipe, panel=panel, clusters=clusters, cytohebb_version=version("cytohebb"), **known),
             Cells(values, codes[rows], (weights * cell_weights(cells)[rows]).astype(np.float32)),
         )
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from .._store.labels import UNASSIGNED
 from .._utils.names import simplify
-from ..io._csv import as_text
+from ..io._csv import from_text
 from ..io._delimited import read_cells
 from ..io._keywords import naming
 from ..io._paths import PathLike
@@ -51,7 +51,8 @@ def with_names(model: Model, source: Mapping[Any, str] | PathLike) -> Model:
 
 def _read(path: Path) -> Iterator[tuple[str, str]]:
     with naming(path):
-        rows = enumerate(read_cells(path).to_numpy().tolist(), start=1)
+        cells = read_cells(path, lambda sheet: bool(sheet.map(simplify).isin(_HEADINGS[0]).any(axis=None)))
+        rows = enumerate(cells.to_numpy().tolist(), start=1)
         for _, row in rows:
             headings = [simplify(cell) for cell in row]
             found = [[headings.index(word) for word in words if word in headings] for words in _HEADINGS]
@@ -65,8 +66,7 @@ def _read(path: Path) -> Iterator[tuple[str, str]]:
                 raise ValueError(f"row {number} has more cells than the header. Put a name with a comma in quotes.")
             cluster, name = (row[places[0]] for places in found)
             if cluster or name:
-                # `write_csv` has put a quote before what a spreadsheet would run.
-                yield cluster, name[1:] if name and as_text(name[1:]) == name else name
+                yield cluster, from_text(name)
 
 
 def names_to_edit(model: Model, clusters: pd.DataFrame) -> pd.DataFrame:

@@ -16,6 +16,7 @@ from .._utils import log
 from .._utils.folders import FCS_FOLDER, all_or_nothing
 from ..cohort._labelling import LEFT_OUT, POPULATION, Found, Labelling
 from ..core.parallel import one_library_thread
+from ..io._concatenated import NUMBER
 from ..io._fcs import Plan, plan_reading, read_planned
 from ..io._keywords import open_data_set
 from ..io._paths import PathLike
@@ -76,7 +77,8 @@ def name(
             drop_private_keywords(cells)
         key, clusters = model.fitted.method, [*model.fitted.clusters, UNASSIGNED]
         read = partial(_read_exports, key=key, gates=record.gates, keep_keywords=keep_keywords)
-        study = Study.of(_plan(out, record, before), list(record.exports), read, settings, is_sketched=True)
+        plan = _plan(out, record, before, model)
+        study = Study.of(plan, list(plan.files["file"]), read, settings, is_sketched=True)
         find = partial(_as_exported, key=key, n_clusters=len(clusters) - 1)
         labelling = Labelling(key, clusters, find, None, model.populations if model.is_named else None, record.gates)
         say("Rewriting the FCS files")
@@ -99,12 +101,14 @@ def name(
     return named
 
 
-def _plan(out: Path, record: Record, tally: AnnData) -> Plan:
+def _plan(out: Path, record: Record, tally: AnnData, model: Model) -> Plan:
     """Plan to read the exports, with the columns of the run's sheet."""
-    sheet = tally.uns[TALLY]["sheet"].drop_duplicates("sample")
-    files = sheet.set_axis(sheet["sample"].astype(str)).loc[list(record.exports.values())].reset_index(drop=True)
-    data_sets = [open_data_set(out / FCS_FOLDER / export, None) for export in record.exports]
-    return plan_reading(data_sets, files.assign(file=list(record.exports)), scale=True, channels="same", rename={})
+    sheet, export_of = tally.uns[TALLY]["sheet"], {file: export for export, file in record.exports.items()}
+    rows = sheet.assign(file=sheet["file"].astype(str).map(export_of)).dropna(subset="file").reset_index(drop=True)
+    files = rows.drop_duplicates("file").drop(columns=NUMBER, errors="ignore")
+    data_sets = [open_data_set(out / FCS_FOLDER / export, None) for export in files["file"]]
+    plan = plan_reading(data_sets, files, scale=True, channels="same", rename={}, entries=model.fitted.panel)
+    return plan._replace(samples=rows if NUMBER in rows else None)
 
 
 def _read_exports(plan: Plan, key: str, gates: list[str], keep_keywords: bool) -> AnnData:

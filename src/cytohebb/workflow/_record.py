@@ -28,7 +28,7 @@ class Record(BaseModel, defer_build=True):
     design: Design
     is_sketched: bool
     is_applied: bool  # the clusters are those of an earlier run
-    exports: dict[str, str]  # the sample of each FCS file
+    exports: dict[str, str]  # a file that each FCS file came from
     gates: list[str]  # in the order of their numbers in those files
     written: list[str] = []
 

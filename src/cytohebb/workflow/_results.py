@@ -14,6 +14,7 @@ from .._store.labels import UNASSIGNED
 from .._store.results import Target
 from .._utils.layers import obs_of, var_of
 from ..cohort._labelling import POPULATION
+from ..io._panel_table import panel_to_edit
 from ..pl._style import group_colors
 from ..tl._annotate import cluster_table, write_names
 from ._fit import measure_fit
@@ -113,6 +114,7 @@ def conclude(cells: AnnData, tally: AnnData, model: Model, record: Record, seed:
     tables["frequencies"] = pd.concat([sheet, counts.div(counts.sum(axis=1), axis="index")], axis=1)
     tables["medians"] = get.medians(kept, key).rename_axis("cluster")
     tables["medians_by_sample"] = get.medians(tally, key, by="sample").rename_axis(["cluster", "sample"])
+    tables["panel"] = panel_to_edit(var_of(cells))
     if (abundance := record.design.compare(tally, key)) is not None:
         tables["differential_abundance"] = abundance
     if record.is_applied:

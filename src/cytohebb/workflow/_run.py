@@ -17,7 +17,9 @@ from .._utils.folders import all_or_nothing
 from .._utils.names import list_some
 from ..cohort._labelling import POPULATION, Found, Labelling
 from ..core.parallel import one_library_thread
+from ..io._panel_table import Entry
 from ..io._paths import PathLike, find_files
+from ..pp._compensate import left_as_read
 from ._choices import Choices, Say
 from ._design import Design
 from ._fit import measure_shifts
@@ -96,12 +98,12 @@ def apply(model: Model | PathLike, folder: PathLike, *, say: Say | None = None, 
 def _analyse(settings: StudySettings, model: Model | None, command: list[str], say: Say) -> Results:
     """All that can be refused comes before the clustering."""
     earlier = partial(earlier_results, settings.out, settings.overwrite, find_files(settings.folder))
-    with all_or_nothing(settings.out, say, earlier) as draft, one_library_thread():
+    with all_or_nothing(settings.out, say, earlier) as draft, one_library_thread(), log.each_warning_once():
         choices, is_applied = Choices(say), model is not None
-        study = Study.open(settings, model.fitted.rename if model else {}, choices)
+        study = Study.open(settings, model.fitted.rename if model else {}, model.fitted.panel if model else [], choices)
         design, survey = _read_sheet(study), study.survey()
         n_samples, gates = (
-            study.plan.files["sample"].nunique(),
+            study.plan.table["sample"].nunique(),
             list(survey.uns.get("gate", {}).get("params", {}).get("gates", ())),
         )
         choices["Data"] = f"{get.technology(survey)} cytometry, {study.n_events:,} events in {n_samples} sample(s)"
@@ -113,13 +115,16 @@ def _analyse(settings: StudySettings, model: Model | None, command: list[str], s
         else:
             recipe = model.fitted.recipe.adapt(survey, settings, choices)
         cells = study.gather(recipe.apply, recipe.markers.clustered, draft, choices)
+        _tell_compensation(cells, choices)
+        if recipe.cleaning.wanted and recipe.cleaning.gate is None and not (cells.var["kind"] == "viability").any():
+            choices["Viability"] = "found no such channel, so any dead cells stay. If there is one, say so in --panel"
         design = design.tried_on(cells, settings, choices)
 
         if model is None:
             assert isinstance(settings, Settings)
-            model = _cluster(cells, recipe, settings, choices)
+            model = _cluster(cells, recipe, list(study.panel), settings, choices)
         else:
-            model = _transfer(cells, model.with_changes(recipe=recipe), settings, choices)
+            model = _transfer(cells, model.with_changes(recipe=recipe, panel=list(study.panel)), settings, choices)
         say("Labelling all events")
         tally = study.label(recipe.apply, _labelling(study, cells, model, gates), draft)
         _tell_events(cells, tally, study, choices)
@@ -131,9 +136,9 @@ def _analyse(settings: StudySettings, model: Model | None, command: list[str], s
             is_sketched=study.is_sketched,
             is_applied=is_applied,
             exports={
-                export: str(sample)
-                for export, sample, layout in zip(
-                    study.exports, study.plan.files["sample"], study.plan.layouts, strict=True
+                export: file
+                for export, file, layout in zip(
+                    study.exports, study.plan.files["file"], study.plan.layouts, strict=True
                 )
                 if layout.n_events
             },
@@ -152,9 +157,9 @@ def _analyse(settings: StudySettings, model: Model | None, command: list[str], s
 
 def _read_sheet(study: Study) -> Design:
     ours = {POPULATION, "clean", "scaled_by", *_METHODS}
-    if taken := sorted(ours.intersection(study.plan.files.columns)):
+    if taken := sorted(ours.intersection(study.plan.table.columns)):
         raise ValueError(f"--samples: a result would replace the column {taken[0]!r} of the sheet. Rename it.")
-    return Design.of(study.plan.files, study.settings)
+    return Design.of(study.plan.table, study.settings)
 
 
 def _annotate(cells: AnnData, key: str, markers: list[str]) -> None:
@@ -162,14 +167,14 @@ def _annotate(cells: AnnData, key: str, markers: list[str]) -> None:
     tl.annotate(cells, key, markers=markers, gates="gate" if is_gated else None)
 
 
-def _cluster(cells: AnnData, recipe: Recipe, settings: Settings, choices: Choices) -> Model:
+def _cluster(cells: AnnData, recipe: Recipe, panel: list[Entry], settings: Settings, choices: Choices) -> Model:
     key, markers = settings.method, recipe.markers.clustered
     choices.say(f"Clustering {cells.n_obs:,} cells")
     _METHODS[key](
         cells, markers=markers, resolution=settings.resolution, random_state=settings.seed, n_jobs=settings.threads
     )
     _annotate(cells, key, markers)
-    model = Model.of(cells, recipe, settings)
+    model = Model.of(cells, recipe, panel, settings)
     choices["Clusters"] = (
         f"{len(model.populations)} by {key}, at resolution {settings.resolution:g} with seed {settings.seed}"
     )
@@ -210,6 +215,14 @@ def _labelling(study: Study, cells: AnnData, model: Model, gates: list[str]) -> 
         return Found.among(events.n_obs, np.searchsorted(places(events), places(cells)), labels.cat.codes, confidence)
 
     return Labelling(key, names, look_up, **shared)
+
+
+def _tell_compensation(cells: AnnData, choices: Choices) -> None:
+    """Each file is decided on when it is read whole."""
+    if left := left_as_read(cells):
+        told = "; ".join(f"{list_some(files)}: {reason}" for reason, files in left.items())
+        is_all = sum(map(len, left.values())) == len(cells.uns["files"])
+        choices["Compensation"] = f"none for {told}" if is_all else f"{choices['Compensation']}, except for {told}"
 
 
 def _tell_events(cells: AnnData, tally: AnnData, study: Study, choices: Choices) -> None:

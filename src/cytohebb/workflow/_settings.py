@@ -15,7 +15,7 @@ from ._privacy import discreet_path
 # Clustering this many at once takes about 6 GB.
 MANY_EVENTS = 3_000_000
 _Path = Annotated[Path, AfterValidator(Path.expanduser)]
-_PATHS = ("folder", "out", "samples", "spillover", "gates")
+_PATHS = ("folder", "out", "samples", "panel", "spillover", "gates")
 # These change no result, and belong to one call or one machine.
 _NOT_REPEATED = {"out", "overwrite", "scheduler", "threads"}
 
@@ -37,6 +37,9 @@ class StudySettings(BaseModel):
     folder: _Path = Field(description="A folder of FCS files: one per sample, or one per manual gate.")
     out: _Path = Field(description="A new or empty folder for the results.")
     samples: _Path | None = _says("A sample sheet (CSV, TSV or xlsx) with a row per file.")
+    panel: _Path | None = _says(
+        "A table of channel, marker, class and cofactor, as from CATALYST or cytohebb info --out."
+    )
     gates: str | None = _says("Manual gates to compare with: a FlowJo workspace, Gating-ML, a table or a channel.")
     condition: str | None = _says("The sheet's column to compare abundances by. Default: 'condition', if there is one.")
     reference: str | None = _says("The condition to compare the others with. Default: that of the first file.")
@@ -183,7 +186,7 @@ class Settings(StudySettings):
 
     markers: list[str] | None = _says(
         "The markers to cluster on: names with commas between them, or a text file with one name a line. "
-        "Can be repeated. Default: every marker channel.",
+        "Can be repeated. Default: the type markers.",
         min_length=1,
     )
     method: Literal["rhlc", "phenograph"] = _says("How to cluster.", "rhlc")
@@ -191,7 +194,7 @@ class Settings(StudySettings):
     cofactor: float | None = _says(
         "The arcsinh cofactor. Default: 5 for mass cytometry, one per channel for flow.", gt=0
     )
-    transform: bool = _says("Apply arcsinh. Decline for files that are transformed already.", True)
+    transform: bool = _says("Apply arcsinh, unless the values look transformed already.", True)
     clean: bool = _says("Leave out beads, debris, doublets and dead cells.", True)
     keep_gate: str | None = _says("Clean by this one of --gates: keep only its events.")
 

@@ -9,13 +9,15 @@ from anndata import AnnData
 from pydantic import BaseModel, ConfigDict
 
 from .. import pp
-from .._panel.channels import find_antigen, select_channels
+from .._panel.channels import find_antigen, select_channels, type_markers
 from .._panel.technology import is_mass_cytometry
 from .._store.files import file_records
-from .._store.ranges import look_transformed
+from .._store.ranges import look_transformed, transformed_files
 from .._utils.layers import var_of
 from .._utils.names import list_some
 from ..io._spillover import read_spillover_table
+from ..pp._compensate import follow_plans
+from ..pp._spillover_plans import plan_compensation
 from ._choices import Choices
 from ._settings import Settings, StudySettings
 
@@ -66,9 +68,15 @@ class Markers(Step):
             )
         reasons, values = var["kind"].astype(object).where(~var["is_marker"]), np.asarray(survey.X)
         reasons[reasons.isna() & (values.min(axis=0) == values.max(axis=0))] = "constant"
+        if settings.cofactor is None and (are_ready := look_transformed(survey)).any():
+            reasons[reasons.isna() & ~are_ready] = "still linear, unlike the others"
+        measured = list(var.index[reasons.isna()])
+        if (is_type := type_markers(survey[:0, reasons.isna().to_numpy()])).any():
+            apart = pd.Index(measured)[~is_type]
+            reasons[apart] = var["kind"].astype(object).replace("marker", "state")[apart] + ", only reported"
         left_out = {str(reason): list(group.index) for reason, group in reasons.groupby(reasons, sort=False)}
         chosen = list(var.index[reasons.isna()])
-        fitted = cls(clustered=chosen, measured=chosen, left_out=left_out)
+        fitted = cls(clustered=chosen, measured=measured, left_out=left_out)
         if not chosen:
             raise ValueError(f"No channel is a marker: {fitted._reasons()}. Name some with --markers.")
         return fitted
@@ -85,7 +93,9 @@ class Markers(Step):
     def apply(self, events: AnnData) -> None:
         name_of = {column: name for name, column in self._columns(events).items()}
         events.var_names = [name_of.get(column, name) for column, name in enumerate(events.var_names)]
-        events.var["is_marker"] = np.isin(np.arange(events.n_vars), list(name_of))
+        var, is_measured = var_of(events), np.isin(np.arange(events.n_vars), list(name_of))
+        others = var["marker_class"].astype(object).mask(~is_measured, "none")
+        var["is_marker"], var["marker_class"] = is_measured, others.mask(var.index.isin(self.clustered), "type")
 
     def describe(self) -> str:
         listed = f"{len(self.clustered)}{' as asked' if self.left_out is None else ''}: {', '.join(self.clustered)}"
@@ -121,30 +131,27 @@ class Compensation(Step):
             return cls.model_validate({"wanted": True, "matrix": table.to_dict("index")})
         if is_mass_cytometry(survey):
             return cls(wanted=True, skipped="none, for mass cytometry")
-        if _named_compensated(survey):
-            return cls(wanted=True, skipped="none: the channels' names say that they are compensated")
-        if not any("spill" in record for record in file_records(survey).values()):
+        if look_transformed(survey).any():
+            return cls(wanted=True, skipped="none: the values are transformed, and that comes after compensation")
+        if not any({"spill", "spill_problem"} & set(record) for record in file_records(survey).values()):
             return cls(wanted=True, skipped="none: the files have no spillover matrix")
         return cls(wanted=True)
 
     def adapt(self, survey: AnnData, settings: StudySettings) -> Self:
         is_asked = settings.spillover is not None or "compensate" in settings.model_fields_set
         # Files that lack the matrix that the first ones had are refused when the step is applied.
-        is_open = self.wanted and (self.skipped is not None or _named_compensated(survey))
+        is_open = self.wanted and self.skipped is not None
         return self.fit(survey, settings) if is_asked or is_open else self
 
     def apply(self, events: AnnData) -> None:
         if self.skipped is None:
-            pp.compensate(events, matrix=None if self.matrix is None else pd.DataFrame(self.matrix).T, force=True)
+            matrix = None if self.matrix is None else pd.DataFrame(self.matrix).T
+            follow_plans(events, plan_compensation(events, events.X, matrix))
 
     def describe(self) -> str:
         return self.skipped or (
             "with each file's own spillover matrix" if self.matrix is None else "with the matrix given"
         )
-
-
-def _named_compensated(survey: AnnData) -> bool:
-    return bool(survey.var["channel"].str.match(r"(?i)(FJ)?Comp-").any())
 
 
 class Cleaning(Step):
@@ -182,12 +189,15 @@ class Transform(Step):
     @classmethod
     def fit(cls, survey: AnnData, settings: Settings) -> Self:
         cofactors = None
-        if settings.transform:
-            pp.arcsinh(trial := survey.copy(), cofactor=settings.cofactor, force=settings.cofactor is not None)
+        if settings.cofactor is None:
+            _refuse_mixed_scales(survey)
+        if settings.transform and (settings.cofactor is not None or not look_transformed(survey).any()):
+            pp.arcsinh(trial := survey.copy(), cofactor=settings.cofactor, force=True)
             cofactors = var_of(trial)["arcsinh_cofactor"].dropna().to_dict()
         return cls.model_validate({"cofactors": cofactors, "looked_transformed": bool(look_transformed(survey).any())})
 
     def adapt(self, survey: AnnData, settings: StudySettings) -> Self:
+        _refuse_mixed_scales(survey)
         if look_transformed(survey).any() != self.looked_transformed:
             new, old = ("linear", "transformed") if self.looked_transformed else ("transformed", "linear")
             raise ValueError(f"The new files look {new}, and the run's were {old}. Export them as those were.")
@@ -202,10 +212,23 @@ class Transform(Step):
 
     def describe(self) -> str:
         if self.cofactors is None:
-            return "none, as asked"
+            return (
+                "none: the values look transformed (--cofactor overrides this)"
+                if self.looked_transformed
+                else "none, as asked"
+            )
         if len(shared := set(self.cofactors.values())) == 1:
             return f"arcsinh(x / {shared.pop():g})"
         return "arcsinh, with the cofactors " + ", ".join(f"{name} {value:g}" for name, value in self.cofactors.items())
+
+
+def _refuse_mixed_scales(survey: AnnData) -> None:
+    files = transformed_files(survey)
+    if files and "" not in files:
+        raise ValueError(
+            f"The values of {list_some(list(files))} look transformed, and those of the other files linear, so they "
+            "cannot be compared. Export all files alike. If all are linear, give --cofactor."
+        )
 
 
 class Recipe(Stored):

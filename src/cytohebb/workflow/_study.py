@@ -4,8 +4,8 @@ All cells, a sketch and Dask take the same passes. They differ in how the files 
 is one part that stays in memory, and a large one has a part for each sample or each few.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -21,10 +21,12 @@ from ..cohort._labelling import Labelling, label_part
 from ..cohort._parts import HeldPart, Part, Prepare
 from ..cohort._pooling import pool, pool_tallies
 from ..cohort._running import for_each_part, threads_of_workers
-from ..io._fcs import Plan, plan_reading, read_planned, sample_table
+from ..io._fcs import Plan, plan_reading, read_planned, sample_table, with_samples
 from ..io._gated import gate_table, read_planned_gates
 from ..io._keywords import open_data_set, parameter_values
 from ..io._obs import build_obs
+from ..io._panel import check_entries
+from ..io._panel_table import Entry, read_panel_table
 from ..io._paths import find_files
 from ..io._write import export_names
 from ._choices import Choices
@@ -47,38 +49,47 @@ class Study:
     parts: list[Part]
     settings: StudySettings
     is_sketched: bool
+    panel: Sequence[Entry] = ()
 
     @classmethod
-    def open(cls, settings: StudySettings, known_names: dict[str, str], choices: Choices) -> Self:
-        """Read the keywords and the sheet. ``known_names`` are renamings that hold wherever they find their marker."""
-        for name, path in (("samples", settings.samples), ("spillover", settings.spillover)):
-            if path is not None and not path.is_file():
+    def open(
+        cls, settings: StudySettings, known_names: dict[str, str], known_panel: list[Entry], choices: Choices
+    ) -> Self:
+        """Read the keywords and the sheet. An earlier run's renamings and panel hold wherever they find a channel."""
+        for name in ("samples", "panel", "spillover"):
+            if (path := getattr(settings, name)) is not None and not path.is_file():
                 raise ValueError(f"--{name}: there is no file {path}.")
         data_sets = [open_data_set(file, None) for file in find_files(settings.folder)]
         names = {
             name for each in data_sets if known_names for part in "ns" for name in parameter_values(each.keywords, part)
         }
+        check_entries(data_sets, given := read_panel_table(settings.panel))
         plan = plan_reading(
             data_sets,
             sample_table(data_sets, None, every_row=False),
             scale=True,
             channels="common" if settings.common_channels else "same",
             rename={old: new for old, new in known_names.items() if old in names} | settings.rename,
+            entries=(entries := given or known_panel),
         )
         if not (n_events := sum(layout.n_events for layout in plan.layouts)):
             raise ValueError(f"The files in {settings.folder} hold no events.")
         layout, evidence = find_layout(plan, settings)
-        choices["Files"] = f"{len(data_sets)}, one per {layout.removesuffix('s')}, {evidence}"
         if layout == "gates":
-            files = gate_table(data_sets, settings.samples)
+            plan = plan._replace(files=gate_table(data_sets, settings.samples))
         else:
-            files = sample_table(data_sets, settings.samples, every_row=settings.folder.is_dir())
+            plan = with_samples(plan, settings.samples, every_row=settings.folder.is_dir())
+        choices["Files"] = (
+            f"{len(data_sets)}, one per {layout.removesuffix('s')}, {evidence}"
+            if plan.samples is None
+            else f"{len(data_sets)}, split into {len(plan.samples)} samples by the channel that numbers them"
+        )
         needs_all = layout == "gates" or settings.gates is not None or settings.cells_per_sample is not None
         is_sketched = n_events > MANY_EVENTS and not needs_all if settings.sketch is None else settings.sketch
         # Workers have working folders of their own.
         gates = Path(settings.gates).absolute() if settings.gates and Path(settings.gates).is_file() else settings.gates
         read = partial(_read, gates=gates, keep_keywords=settings.keep_keywords)
-        return cls.of(plan._replace(files=files), export_names(files), read, settings, is_sketched)
+        return replace(cls.of(plan, export_names(plan.files), read, settings, is_sketched), panel=entries)
 
     @classmethod
     def of(
@@ -142,14 +153,15 @@ class Study:
         results = for_each_part(step, self.parts, self.settings.scheduler, "Labelling")
         for path in set((draft / FCS_FOLDER).iterdir()) - {draft / FCS_FOLDER / name for name in self.exports}:
             path.unlink()  # an interrupted run had other files
-        tally = pool_tallies(results, self.plan.files, labelling, {})
+        tally = pool_tallies(results, self.plan.table, labelling, {})
         del obs_of(tally)["file"]
-        sheet = build_obs(self.plan.files.drop(columns="gate", errors="ignore"), [1] * len(self.exports))
+        table = self.plan.files if self.plan.samples is None else self.plan.samples
+        sheet = build_obs(table.drop(columns="gate", errors="ignore"), [1] * len(table))
         tally.uns[TALLY]["sheet"] = sheet.drop(columns="event")
         return tally
 
     def _pooled(self, step: Callable[[Part], Any], title: str) -> AnnData:
-        return pool(for_each_part(step, self.parts, self.settings.scheduler, title), self.plan.files, "sample")
+        return pool(for_each_part(step, self.parts, self.settings.scheduler, title), self.plan.table, "sample")
 
 
 def _read(plan: Plan, gates: Path | str | None, keep_keywords: bool) -> AnnData:
