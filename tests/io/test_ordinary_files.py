@@ -28,11 +28,11 @@ def test_a_workbook_with_notes_first(folder, tmp_path):
     assert list(ch.io.read_fcs(folder, samples=tmp_path / "sheet.xlsx").obs["dose"]) == [1, 2]
 
 
-def test_latin_1_keywords(fcs_file):
-    path = fcs_file("a.fcs", [[1]], ["PE-A|TCR@"], keywords={"$VOL": "5 ~l"})
+def test_latin_1_keywords_beside_ones_in_utf_8(fcs_file):
+    path = fcs_file("a.fcs", [[1, 2]], ["PE-A|TCR@", "APC-A|IFN\u03b3"], keywords={"$VOL": "5 ~l"})
     path.write_bytes(path.read_bytes().replace(b"TCR@", b"TCR\xdf").replace(b"5 ~l", b"5 \xb5l"))
     adata = ch.io.read_fcs(path)
-    assert (adata.var_names[0], adata.uns["meta"]["vol"]) == ("TCRß", "5 µl")
+    assert (*adata.var_names, adata.uns["meta"]["vol"]) == ("TCRß", "IFN\u03b3", "5 µl")
 
 
 def test_an_offset_inside_text_is_not_the_start_of_data(fcs_file):

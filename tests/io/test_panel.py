@@ -53,6 +53,7 @@ def test_the_table_of_info_changes_nothing(file, tmp_path):
         ("PE-B,type,", "PE-B.*no file has"),
         ("PE-A,lineage,", "row 2.*class"),
         ("PE-A,type,0", "cofactor"),
+        ("APC-A,type,\nPE-A,type,#REF!", "row 3.*cofactor"),
         ("PE-A,type,\npe-a,state,", "row 3.*again"),
     ],
 )

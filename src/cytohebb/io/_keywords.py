@@ -123,7 +123,8 @@ def _read_segment(stream: BinaryIO, origin: int, segment: tuple[int, int], name:
             f"it is truncated: its {name} segment ends at byte {origin + end}, but it has {size} bytes. Copy it again."
         )
     stream.seek(origin + start)
-    return decode(stream.read(end - start + 1)) or " "
+    # A character for each byte. Keywords are decoded one by one, since programs add theirs in their own encoding.
+    return stream.read(end - start + 1).decode("latin-1")
 
 
 def _supplemental_keywords(stream: BinaryIO, origin: int, keywords: dict[str, str], delimiter: str) -> dict[str, str]:
@@ -154,5 +155,6 @@ def _parse_pairs(text: str) -> dict[str, str]:
             position = match.end()
     # The standard's $DATE wins over a vendor's DATE.
     pairs.sort(key=lambda pair: pair[0].startswith("$"))
+    pairs = [[decode(part.encode("latin-1")) for part in pair] for pair in pairs]
     named = ((re.sub("[$\0]", "", key).strip().lower(), value.replace("\0", "")) for key, value in pairs)
     return {key: value for key, value in named if key}

@@ -74,7 +74,7 @@ def _entries(cells: pd.DataFrame) -> list[Entry]:
     for fault, rows in faults.items():
         if rows.any():
             raise ValueError(
-                f"row {rows.idxmax()} ({', '.join(filter(None, table.loc[rows].iloc[0]))}) {fault}. Correct it."
+                f"row {rows.idxmax()} ({', '.join(filter(None, table.loc[rows.idxmax()]))}) {fault}. Correct it."
             )
     if table.empty:
         raise ValueError("it has no rows. List the channels below the header.")

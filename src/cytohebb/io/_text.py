@@ -3,6 +3,8 @@
 
 def decode(content: bytes) -> str:
     """Decode what spreadsheets and cytometers write: by its byte order mark, or as UTF-8, or as Western European."""
+    if content.isascii():  # nearly all is, and the import takes longer than reading a file
+        return content.decode()
     from bs4.dammit import UnicodeDammit
 
     # In this order, since a statistical guess mistakes the few Greek letters of a panel for another code page.

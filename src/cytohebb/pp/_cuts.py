@@ -125,7 +125,7 @@ def _linear(adata: AnnData, column: int) -> Values:
 def _compensated(adata: AnnData, column: int) -> Values:
     """Return a channel without the spillover of other dyes, which would make brightly stained cells look dead."""
     values = _linear(adata, column).copy()
-    if not record.compensated(adata).any():
+    if not record.compensated(adata).any() and not ranges.look_transformed(adata).any():
         with suppress(ValueError):  # there is no matrix that fits the channels, as in compensated exports
             as_read = ranges.values_as_read(adata)
             for _, rows, columns, unmixing, skipped in plan_compensation(adata, as_read, None):
