@@ -100,7 +100,7 @@ class Study:
             return cls(plan, exports, [HeldPart(plan, exports, "sample", read)], settings, is_sketched)
         groups: list[list[int]] = [[]]
         n_held = 0
-        for numbers in plan.files.groupby("sample", sort=False).indices.values():
+        for numbers in plan.files.groupby("sample", sort=False, observed=True).indices.values():
             n_events = sum(plan.layouts[number].n_events for number in numbers)
             if n_held and n_events and n_held + n_events > _EVENTS_PER_PART:
                 groups, n_held = [*groups, []], 0
