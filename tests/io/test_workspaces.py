@@ -78,3 +78,16 @@ def test_a_real_spectral_workspace_agrees_with_its_counts(data_dir):
     samples = ElementTree.parse(folder / "FlowJoWSP_OpenedCopy.wsp").findall("SampleList/Sample/SampleNode")
     stored = [[int(node.get("count")) for node in sample.iter("Population")] for sample in samples]
     np.testing.assert_allclose(counts.loc[[sample.get("name") for sample in samples]], stored, rtol=0.005, atol=8)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_events_agree_with_flowkit_where_it_is_right(data_dir):
+    flowkit, folder = pytest.importorskip("flowkit"), data_dir / "gates/flowjo"
+    workspace = flowkit.Workspace(str(folder / "gating.wsp"), fcs_samples=str(folder / "68983.fcs"))
+    workspace.analyze_samples(use_mp=False)
+    (sample,) = workspace.get_sample_ids()
+    ch.io.read_gates(adata := ch.io.read_fcs(folder / "68983.fcs"), folder / "gating.wsp")
+    assert adata.obsm["gate_membership"].shape[1] == len(workspace.get_gate_ids(sample))
+    for name, path in workspace.get_gate_ids(sample):
+        theirs = workspace.get_gate_membership(sample, name, path)
+        assert (adata.obsm["gate_membership"][name] != theirs).sum() <= 0.001 * adata.n_obs, name
