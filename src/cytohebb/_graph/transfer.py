@@ -121,7 +121,7 @@ class Labeller:
 
 
 def _our_transforms(adata: AnnData) -> NDArray[np.object_]:
-    return np.where(record.transform_parameters(adata).notna().any(axis=1), record.transforms_in_words(adata), "")
+    return np.where(record.has_transform(adata), record.transforms_in_words(adata), "")
 
 
 def _map_of(adata: AnnData, use_rep: str | None) -> str | None:

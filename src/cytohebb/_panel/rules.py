@@ -75,6 +75,8 @@ BY_DYE = {
     "dna": r"hoechst( \d+)?|draq5",
     "viability": r"(dapi|7 ?aad|pi|propidium iodide|draq7|sytox.*|to ?pro ?3|helix ?np.*)( [ah])?",
 }
+# Of several viability channels, one with such a name goes before a platinum channel that may be empty.
+NAMED_VIABILITY = re.compile("viab|live|dead|cispl", re.IGNORECASE)
 BY_BARE_METAL = {"dna": "Ir", "barcode": "Pd", "viability": "Pt|Rh", "bead": "Ce", "instrument": "BCKG|Xe|Ar"}
 
 _SIGNALLING = (

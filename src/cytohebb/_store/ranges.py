@@ -39,7 +39,7 @@ def equals_raw(adata: AnnData, layer: str | None = None) -> NDArray[np.bool_]:
 
 def transformed_by_us(adata: AnnData, layer: str | None = None) -> NDArray[np.bool_]:
     """Tell for each channel whether the record has a transform that these values still bear."""
-    recorded = record.transform_parameters(adata).notna().any(axis=1).to_numpy()
+    recorded = record.has_transform(adata)
     if not recorded.any():
         return recorded
     values = _survey(adata, layer)
@@ -95,7 +95,7 @@ def are_transformed(adata: AnnData) -> NDArray[np.bool_]:
 
 def is_restored(adata: AnnData) -> bool:
     """Tell whether the user has undone our steps by copying the raw values back into ``X``."""
-    has_changed = record.compensated(adata).any() or record.transform_parameters(adata).notna().any(axis=None)
+    has_changed = record.compensated(adata).any() or record.has_transform(adata).any()
     return bool(has_changed and equals_raw(adata).all())
 
 

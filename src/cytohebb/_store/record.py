@@ -63,6 +63,11 @@ def transform_parameters(adata: AnnData) -> pd.DataFrame:
     return table.reindex(columns=_COLUMNS).astype(float).reset_index(drop=True)
 
 
+def has_transform(adata: AnnData) -> NDArray[np.bool_]:
+    """Tell for each channel whether the record has a transform of ours."""
+    return transform_parameters(adata).notna().any(axis=1).to_numpy()
+
+
 def record_transform(adata: AnnData, columns: NDArray[np.intp], name: str, **parameters: Any) -> str:
     """Note a transform, each of whose parameters is one number or one for each column. Return it in words."""
     table, words = transform_parameters(adata), transforms_in_words(adata)

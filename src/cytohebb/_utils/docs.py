@@ -26,6 +26,11 @@ k
 neighbors_key
     The stored graph, from :func:`cytohebb.pp.neighbors` or scanpy. It is used only if it agrees with the arguments
     above and with the present values. A graph that you made is never overwritten.""",
+    "tree": """\
+adata
+    An object on which :func:`cytohebb.tl.rhlc` has run.
+key
+    The ``key_added`` of that run, or of a recut.""",
     "run": """\
 random_state
     The seed. It gives the same result at any number of threads.
@@ -37,7 +42,7 @@ copy
 
 
 def with_shared_text(function: F) -> F:
-    """Fill in ``{matrix}``, ``{inherited}``, ``{graph}`` and ``{run}``, each alone on a line of the docstring."""
+    """Fill in the shared texts, such as ``{matrix}``, each alone on a line of the docstring."""
     lines = []
     for line in (function.__doc__ or "").splitlines():
         text = _SHARED.get(line.strip().strip("{}")) if line.strip().startswith("{") else None

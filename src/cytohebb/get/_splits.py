@@ -7,20 +7,19 @@ from numpy.typing import NDArray
 
 from .._store.groups import group_sizes
 from .._store.hierarchy import read_hierarchy
+from .._utils.docs import with_shared_text
 
 # A plane is put in words if it holds for this share of the cells, by the markers with this much of its weight.
 _STRAIGHT, _NAMED, _MOST_NAMED = 0.75, 0.35, 4
 
 
+@with_shared_text
 def splits(adata: AnnData, *, key: str = "rhlc") -> pd.DataFrame:
     """Tabulate what each split of RHLC's tree divides, from the lineages downwards.
 
     Parameters
     ----------
-    adata
-        An object on which :func:`cytohebb.tl.rhlc` has run.
-    key
-        The ``key_added`` of that run, or of a recut.
+    {tree}
 
     Returns
     -------

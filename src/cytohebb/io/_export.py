@@ -87,13 +87,17 @@ def _foreign_spillover(adata: AnnData, channels: list[Channel]) -> pd.DataFrame 
     return pd.DataFrame(spill.to_numpy(), names, names)
 
 
+def written_name(name: object) -> str:
+    """Replace the comma, which the standard forbids since it would break the list of channels in $SPILLOVER."""
+    return str(name).replace(",", " ")
+
+
 def write_export(stream: BinaryIO, export: Export) -> None:
     """Write an FCS 3.1 file of float32 values."""
     import flowio
 
-    # A comma would break the list of channels in $SPILLOVER, and the standard forbids it.
     detectors = [channel.detector for channel in export.channels]
-    written = make_unique([name.replace(",", " ") for name in detectors])
+    written = make_unique([written_name(name) for name in detectors])
     keywords = export.keywords | _spillover_keyword(
         export.spillover, dict(zip(detectors[::-1], written[::-1], strict=True))
     )

@@ -21,7 +21,7 @@ from .._utils import log
 from .._utils.arguments import require_cells
 from .._utils.layers import obs_of
 from ._csv import as_text
-from ._export import Channel, Export, restore_events, write_export
+from ._export import Channel, Export, restore_events, write_export, written_name
 from ._keywords import open_data_set
 from ._paths import PathLike, without_suffix
 
@@ -115,11 +115,11 @@ def label_channels(table: pd.DataFrame) -> Added:
     added: Added = {}
     for key, column in table.items():
         if pd.api.types.is_numeric_dtype(column):
-            added[_channel_name(key)] = column.to_numpy(dtype=np.float32, na_value=np.nan), "Calculated"
+            added[written_name(key)] = column.to_numpy(dtype=np.float32, na_value=np.nan), "Calculated"
         else:
             labels = pd.Categorical(column)
             numbers = [number for _, number, *_ in label_rows("", [*map(str, labels.categories), None], {})]
-            added[_channel_name(key)] = np.array(numbers, dtype=np.float32)[labels.codes], "Classification"
+            added[written_name(key)] = np.array(numbers, dtype=np.float32)[labels.codes], "Classification"
     return added
 
 
@@ -130,15 +130,10 @@ def label_rows(key: str, labels: Sequence[str | None], descriptions: Mapping[Any
         re.fullmatch(r"0|[1-9][0-9]{0,6}", label or "") for label in labels if label not in (UNASSIGNED, None)
     )
     return [
-        (_channel_name(key), number, label or "", descriptions.get(label, ""))
+        (written_name(key), number, label or "", descriptions.get(label, ""))
         for place, label in enumerate(labels, start=1)
         for number in [_NO_LABEL if label is None or label == UNASSIGNED else int(label) if numbered else place]
     ]
-
-
-def _channel_name(key: object) -> str:
-    """Spell a name as it is written."""
-    return str(key).replace(",", " ")
 
 
 def _descriptions(adata: AnnData, key: str) -> dict[str, str]:
@@ -166,7 +161,7 @@ def _added_channels(
         stem = key.removeprefix("X_")
         for place, values in enumerate(np.asarray(entry, dtype=np.float32).reshape(adata.n_obs, -1).T):
             suffix = f" {entry.columns[place]}" if isinstance(entry, pd.DataFrame) else place + 1
-            added[_channel_name(f"{stem}{suffix}")] = values, "Calculated"
+            added[written_name(f"{stem}{suffix}")] = values, "Calculated"
     return added, table
 
 

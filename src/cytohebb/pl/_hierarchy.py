@@ -10,6 +10,7 @@ from anndata import AnnData
 from .._store.groups import group_sizes
 from .._store.hierarchy import read_hierarchy
 from .._store.labels import read_labels
+from .._utils.docs import with_shared_text
 from ..core.rhlc.hierarchy import MAX_RESOLUTION, Hierarchy
 from ._style import TEXT, group_colors, name_ticks, new_axes, refuse_too_many, text_inches
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 _BEYOND_VALLEYS = 3.5
 
 
+@with_shared_text
 def hierarchy(adata: AnnData, *, key: str = "rhlc", ax: Axes | None = None) -> Axes:
     """Draw how RHLC's clusters part as the resolution rises.
 
@@ -27,10 +29,7 @@ def hierarchy(adata: AnnData, *, key: str = "rhlc", ax: Axes | None = None) -> A
 
     Parameters
     ----------
-    adata
-        An object on which :func:`cytohebb.tl.rhlc` has run.
-    key
-        The ``key_added`` of that run, or of a recut.
+    {tree}
     ax
         Where to draw. By default, in a new figure with a row for each cluster.
 

@@ -1,6 +1,5 @@
 """Which cuts a panel allows, and the values that each is made on."""
 
-import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -11,7 +10,7 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from .._panel.channels import channel_kinds, channel_names
-from .._panel.rules import BY_EITHER_NAME, kind_among, reading_of, scatter_angle
+from .._panel.rules import BY_EITHER_NAME, NAMED_VIABILITY, kind_among, reading_of, scatter_angle
 from .._panel.technology import is_mass_cytometry
 from .._store import ranges, record
 from .._store.groups import channel_values
@@ -40,8 +39,7 @@ def find_cuts(adata: AnnData, samples: list[NDArray[np.intp]]) -> list[Cut]:
     is_mass = is_mass_cytometry(adata)
     cuts = list(_mass_cuts(adata, kinds) if is_mass else _flow_cuts(adata, kinds, samples))
     stains = np.flatnonzero(kinds == "viability").tolist()
-    # A channel that is named as the stain goes before a platinum channel that may be empty.
-    named = [column for column in stains if re.search("(?i)viab|live|dead|cispl", adata.var_names[column])]
+    named = [column for column in stains if NAMED_VIABILITY.search(adata.var_names[column])]
     if stains:
         stain = _compensated(adata, (named or stains)[0])
         least_cofactor = 5 if is_mass else float(np.max(stain, initial=1, where=np.isfinite(stain))) / 10_000

@@ -188,13 +188,13 @@ class Transform(Step):
 
     @classmethod
     def fit(cls, survey: AnnData, settings: Settings) -> Self:
-        cofactors = None
+        cofactors, looked_transformed = None, bool(look_transformed(survey).any())
         if settings.cofactor is None:
             _refuse_mixed_scales(survey)
-        if settings.transform and (settings.cofactor is not None or not look_transformed(survey).any()):
+        if settings.transform and (settings.cofactor is not None or not looked_transformed):
             pp.arcsinh(trial := survey.copy(), cofactor=settings.cofactor, force=True)
             cofactors = var_of(trial)["arcsinh_cofactor"].dropna().to_dict()
-        return cls.model_validate({"cofactors": cofactors, "looked_transformed": bool(look_transformed(survey).any())})
+        return cls.model_validate({"cofactors": cofactors, "looked_transformed": looked_transformed})
 
     def adapt(self, survey: AnnData, settings: StudySettings) -> Self:
         _refuse_mixed_scales(survey)
