@@ -91,3 +91,19 @@ def test_the_events_agree_with_flowkit_where_it_is_right(data_dir):
     for name, path in workspace.get_gate_ids(sample):
         theirs = workspace.get_gate_membership(sample, name, path)
         assert (adata.obsm["gate_membership"][name] != theirs).sum() <= 0.001 * adata.n_obs, name
+
+
+def test_a_quadrant_that_has_a_child_is_not_terminal(fcs_file, tmp_path):
+    quadrants = "".join(
+        f'<Quadrant id="{name}"><position divider_ref="a" location="{place}"/></Quadrant>'
+        for name, place in (("low", 0), ("high", 20))
+    )
+    divider = '<divider id="a"><fcs-dimension name="A"/><value>10</value></divider>'
+    child = dimension("B", 'min="5"')
+    (tmp_path / "g.xml").write_text(
+        f'<Gating-ML><QuadrantGate id="q">{divider}{quadrants}</QuadrantGate>'
+        f'<RectangleGate id="child" parent_id="high">{child}</RectangleGate></Gating-ML>'
+    )
+    adata = ch.io.read_fcs(fcs_file("a.fcs", [[1, 9], [15, 9], [15, 1]], ["A", "B"]))
+    ch.io.read_gates(adata, tmp_path / "g.xml", terminal_only=True)
+    assert list(adata.obs["gate"].astype(object).fillna("")) == ["low", "child", ""]
