@@ -112,7 +112,7 @@ def test_a_rerun_after_a_crash_resumes(study):
 
     def crash_in_the_second_pass(adata):
         seen.append(adata)
-        if len(seen) == N_FILES + 3:
+        if len(seen) == 2 + N_FILES + 3:  # after a trial and the survey
             raise KeyboardInterrupt
         prepare(adata)
 

@@ -77,16 +77,15 @@ def test_clean_files_of_any_size_lose_next_to_nothing(simulate, seed):
     assert "clean" not in adata.obs
 
 
-def test_each_sample_has_its_own_cuts_and_they_are_saved(tmp_path, logged_warnings):
-    dim, _ = simulated_mass(0, JUNK)
+def test_each_sample_adjusts_the_cuts_and_they_are_saved(tmp_path):
+    dim, truth = simulated_mass(0, JUNK)
     bright = dim.copy()
     bright.X[:, 1:3] *= 4
     adata = anndata.concat({"a/b": dim, "c": bright, "tiny": dim[:50]}, label="sample", index_unique="-", merge="same")
     ch.pp.clean(adata)
     kept = adata.obs["clean"].to_numpy()
     np.testing.assert_array_equal(kept[:6000], kept[6000:12000])
-    assert kept[12000:].all()
-    assert "tiny" in logged_warnings[0]
+    assert not kept[12000:][np.isin(truth[:50], ["dead", "debris"])].any()  # too few to adjust, but cut all the same
     ch.pp.arcsinh(adata, markers="DNA1")
     ch.tl.annotate(adata, "sample", markers="DNA1")
     adata.write_h5ad(tmp_path / "a.h5ad")
@@ -127,6 +126,139 @@ def test_a_manual_gate_serves_instead():
 def test_without_technical_channels_all_stay(logged_warnings):
     assert ch.pp.clean(ch.datasets.marrow_simulated(200), copy=True).obs["clean"].all()
     assert "No event was flagged" in logged_warnings[0]
+
+
+def blood(seed, sizes=(40e3, 115e3, 130e3), shares=(0.3, 0.06, 0.64), debris=0.0, gain=1.0, n=5_000):
+    """Simulated lymphocytes, monocytes and granulocytes, each with its own marker. Debris is kind 3."""
+    rng = np.random.default_rng(seed)
+    kinds = rng.choice(4, n, p=[*np.multiply(shares, 1 - debris), debris])
+    size = np.where(kinds == 3, 3e3 + rng.exponential(4e3, n), np.array([*sizes, 1])[kinds] * rng.lognormal(0, 0.12, n))
+    markers = np.eye(4, 3)[kinds] * rng.lognormal(10, 0.3, (n, 3)) + rng.normal(0, 100, (n, 3))
+    adata = events(np.column_stack([gain * size, markers]), ["FSC-A", "B1-A|CD3", "B2-A|CD14", "B3-A|CD15"])
+    adata.obs["kind"] = kinds
+    return adata
+
+
+def study_of(samples):
+    return anndata.concat(dict(enumerate(samples)), label="sample", index_unique="-", merge="same")
+
+
+@pytest.mark.parametrize("debris", [0, 0.3])
+@pytest.mark.parametrize("lymphocytes", [20e3, 30e3, 39e3, 46e3])
+@pytest.mark.parametrize("shares", [(0.3, 0.06, 0.64), (0.03, 0, 0.97)])
+def test_small_cells_with_a_lineage_marker_stay_and_debris_goes(lymphocytes, debris, shares):
+    adata = study_of([blood(seed, (lymphocytes, 115e3, 150e3), shares, debris) for seed in range(3)])
+    kept = ch.pp.clean(adata, copy=True).obs.groupby("kind")["clean"].mean()
+    assert kept[0] > 0.98
+    assert kept.get(3, 0) < 0.1
+
+
+def test_a_sample_that_does_not_fit_is_named_and_keeps_its_cells(logged_warnings):
+    gains = [1, 0.85, 1.15, 1, 1, 1, 1, 1]
+    adata = study_of(
+        [*(blood(seed, debris=0.3, gain=gain) for seed, gain in enumerate(gains)), blood(9, gain=0.3, n=300)]
+    )
+    ch.pp.clean(adata)
+    assert adata.obs[adata.obs["kind"] < 3].groupby("sample", observed=True)["clean"].mean().min() > 0.98
+    assert adata.obs["clean"][adata.obs["kind"] == 3].mean() < 0.05
+    cuts = adata.uns["clean"]["cuts"]
+    assert list(cuts["sample"][~cuts["fits"]]) == ["8"]
+    assert "do not suit 8 in Forward scatter" in logged_warnings[0]
+
+
+@pytest.mark.parametrize(("dead", "glow", "growth"), [(0.15, 3e3, 1), (0, 3e3, 1), (0, 3e3, 2), (0.15, 4e4, 2)])
+def test_macrophages_that_glow_in_the_viability_channel_stay(dead, glow, growth):
+    rng, n = np.random.default_rng(0), 10_000
+    kinds, is_dead = rng.choice(3, n, p=[0.5, 0.35, 0.15]), rng.random(n) < dead
+    is_dead &= (kinds < 2) | (glow < 1e4)  # as bright as the dead, their own dead could not be told
+    stain = (
+        rng.normal(50, 60, n)
+        + (kinds == 2) * rng.lognormal(np.log(glow), 0.3, n)
+        + is_dead * rng.lognormal(10.8, 0.4, n)
+    )
+    markers = np.eye(3)[kinds] * rng.lognormal(9, 0.4, (n, 3)) + rng.normal(0, 80, (n, 3))
+    size = rng.lognormal(11, 0.12, n) * np.where(kinds == 2, growth, 1)
+    adata = events(np.column_stack([size, stain, markers]), ["FSC-A", FLOW[-1], "B1-A|CD3", "B2-A|CD19", "B3-A|CD64"])
+    kept = ch.pp.clean(adata, copy=True).obs["clean"]
+    assert kept[(kinds == 2) & ~is_dead].mean() > 0.97
+    assert kept[is_dead].sum() <= 0.05 * is_dead.sum()
+
+
+def test_dead_cells_that_bind_every_antibody_are_no_lineage():
+    adata, truth = simulated_flow(0, {"dead": 0.2})
+    sticky = (
+        np.random.default_rng(0).normal(0, 80, (adata.n_obs, 4)) + 0.2 * adata.X[:, [4]] * (truth == "dead")[:, None]
+    )
+    adata = events(np.column_stack([adata.X, sticky]), [*FLOW, *(f"B{n}-A|CD{n}" for n in range(1, 5))])
+    assert ch.pp.clean(adata, copy=True).obs["clean"][truth == "dead"].mean() < 0.03
+
+
+def test_a_lineage_with_twice_the_dna_is_no_doublet():
+    adata, truth = simulated_mass(0, JUNK)
+    rng = np.random.default_rng(0)
+    is_tumour = (truth == "live") & (rng.random(adata.n_obs) < 0.15)
+    adata.X[is_tumour, 1:3] *= 2
+    adata = events(np.column_stack([adata.X, rng.poisson(0.5 + 300 * is_tumour)]), [*MASS, "Nd142Di|EpCAM"])
+    kept = ch.pp.clean(adata, copy=True).obs["clean"]
+    assert kept[is_tumour].mean() > 0.97
+    assert kept[truth == "doublet"].mean() < 0.15
+
+
+@pytest.mark.parametrize("empty", ["Rh103Di|103Rh_Live_Dead", "Rh103Di", "Ce142Di", "Ce142Di|Beads2"])
+def test_an_empty_channel_switches_off_no_cut(empty):
+    adata, truth = simulated_mass(0, JUNK | {"bead": 0.04})
+    noise = np.random.default_rng(0).poisson(0.3, adata.n_obs)
+    reasons = ch.pp.clean(events(np.column_stack([noise, adata.X]), [empty, *MASS]), copy=True).obs["clean_reason"]
+    for reason in ("bead", "dead"):
+        assert (reasons[truth == reason] == reason).mean() > 0.95
+
+
+def test_single_cuts_can_be_set_or_switched_off():
+    adata, _ = simulated_flow(0, JUNK)
+    reasons = ch.pp.clean(adata, cuts={"debris": 45_000, "dead": False}, copy=True).obs["clean_reason"]
+    np.testing.assert_array_equal(reasons == "debris", adata.X[:, 0] < 45_000)
+    assert set(reasons.dropna()) == {"debris", "doublet"}
+    for cuts, message in [
+        ({"debirs": 1}, "no cut 'debirs'"),
+        ({"dead": "x"}, "cannot be 'x'"),
+        ({"bead": 5}, "no channel"),
+    ]:
+        with pytest.raises((KeyError, ValueError), match=message):
+            ch.pp.clean(adata, cuts=cuts)
+    assert "clean" not in adata.obs
+
+
+def test_events_at_the_top_of_the_scale_are_counted_and_stay(logged_warnings):
+    adata = blood(0)
+    adata.X[:, 3] = np.minimum(adata.X[:, 3], 30_000)
+    ch.pp.clean(adata)
+    table = adata.uns["clean"]["saturated"]
+    assert table[["channel", "n_events"]].to_numpy().tolist() == [["CD15", (adata.X[:, 3] > 29_997).sum()]]
+    assert adata.obs["clean"].all()
+    assert "top of the scale in CD15" in logged_warnings[0]
+
+
+def test_a_cohort_makes_the_cuts_of_its_survey(tmp_path):
+    # Alone, the last file has too little debris to show a valley.
+    adata = study_of([blood(seed, debris=share, n=2_000) for seed, share in enumerate([0.4, 0.4, 0.005])])
+    files = ch.io.write_fcs(adata, tmp_path / "in", obs=[])
+    cuts = ch.cohort.Cohort(files, tmp_path / "out", prepare=ch.pp.clean).subsample().uns["clean"]["cuts"]
+    together = ch.pp.clean(ch.io.read_fcs(files), copy=True).uns["clean"]["cuts"]
+    np.testing.assert_allclose(cuts[["threshold", "study_threshold"]], together[["threshold", "study_threshold"]])
+
+
+def test_the_share_of_debris_is_alike_in_files_that_look_alike(data_dir):
+    study = data_dir / "studies/activation"
+    obs = ch.pp.clean(ch.io.read_fcs(study, panel=study / "panel.csv"), copy=True).obs
+    assert (obs["clean_reason"] == "debris").groupby(obs["sample"], observed=True).mean().between(0.3, 0.46).all()
+
+
+@pytest.mark.parametrize(("folder", "gate"), [("raw/omip021_raw", "Cells"), ("studies/aurora_tcells", "Live")])
+def test_manually_gated_cells_stay(data_dir, folder, gate):
+    adata = ch.io.read_fcs(data_dir / folder)
+    ch.io.read_gates(adata, next((data_dir / folder).glob("*.wsp")))
+    ch.pp.clean(adata)
+    assert adata.obs["clean"][adata.obsm["gate_membership"][gate]].mean() > 0.98
 
 
 def test_doublets_agree_with_flowjo_singlet_gates(data_dir):

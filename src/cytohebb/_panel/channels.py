@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from .._utils.layers import var_of
 from .kinds import MEASURED, SAME_ANTIBODY, describe_channels
-from .rules import BY_EITHER_NAME, antigen_of, kind_among, plain_name
+from .rules import BY_EITHER_NAME, antigen_of, kind_among, mass_of, plain_name
 
 # With fewer type markers than this, or that many beside three times as many state markers, those count too.
 _LEAST_TYPES = 2
@@ -84,6 +84,11 @@ def channel_names(adata: AnnData) -> tuple[list[str], list[str]]:
     var: Any = adata.var
     channels = [str(name) for name in var.get("channel", adata.var_names)]
     return channels, ["" if pd.isna(name) else str(name).strip() for name in var.get("marker", adata.var_names)]
+
+
+def channel_masses(adata: AnnData) -> list[int | None]:
+    """Return the mass of each channel's isotope, or None where its names give none."""
+    return [mass_of(channel) or mass_of(marker) for channel, marker in zip(*channel_names(adata), strict=True)]
 
 
 def _described(adata: AnnData) -> pd.DataFrame:

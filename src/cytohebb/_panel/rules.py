@@ -90,6 +90,7 @@ _EFFECTORS = (
     r"|tnf ?([ab]|alpha)?|tgf ?(b|beta) ?\d?|g?m? ?csf|mip ?1 ?(a|b|alpha|beta)?|(cc|cxc|xc)l ?\d+|ip ?10|mcp ?1|rantes"
     r"|(granzyme|gzm|grz|gz) ?[abk]?|perforin|granulysin|cd107 ?[ab]?"
     r"|ki ?67|[ie]du|brdu|pcna|cyclin ?\w*|(c|cl|cleaved|active) ?(parp|casp(ase)? ?\d)|parp|caspase ?\d|[gy]? ?h2a ?x"
+    r"|annexin ?[v5]?"
 )
 # "IL-2" is a cytokine, and "IL-2 Ra" and "CD25 IL-2Ra" are its receptor.
 _STATE = re.compile(
@@ -143,7 +144,13 @@ def antigen_of(name: str) -> str:
 
 def names_metal(name: str) -> bool:
     """Tell whether a name holds an isotope, as Nd142Di and 142Nd_CD19 do."""
-    return bool(re.search(rf"(?<![A-Za-z0-9]){_METAL}(?![0-9])", name))
+    return mass_of(name) is not None
+
+
+def mass_of(name: str) -> int | None:
+    """Return the mass of the isotope in a name, as 142 for Nd142Di."""
+    metal = re.search(rf"(?<![A-Za-z0-9]){_METAL}(?![0-9])", name)
+    return int(re.findall(r"\d+", metal[0])[0]) if metal else None
 
 
 def names_flow_detector(name: str) -> bool:

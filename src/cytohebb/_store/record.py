@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from .._utils.layers import obs_of, var_of
 from .versions import parameters_from_version_1, read_entry, write_entry
 
-RAW, STEPS, SCALED_BY = "raw", "preprocessing", "scaled_by"
+RAW, STEPS, SCALED_BY, NORMALIZED = "raw", "preprocessing", "scaled_by", "normalized"
 UNTRANSFORMED, DECLARED_READY, CHANGED_ELSEWHERE = "none", "ready as read", "changed elsewhere"
 PARAMETERS = {"arcsinh": ("cofactor",), "logicle": ("t", "m", "w", "a")}
 _COLUMNS = [f"{name}_{parameter}" for name, parameters in PARAMETERS.items() for parameter in parameters]
@@ -26,7 +26,7 @@ PYTOMETRY_RAW = "original"
 def start_record(adata: AnnData, **facts: Any) -> None:
     """Note that ``X`` holds the values as read."""
     adata.var["compensated"], adata.var["transform"] = False, UNTRANSFORMED
-    for frame, names in ((var_of(adata), _COLUMNS), (obs_of(adata), [SCALED_BY])):
+    for frame, names in ((var_of(adata), [*_COLUMNS, NORMALIZED]), (obs_of(adata), [SCALED_BY])):
         for name in set(names) & set(frame.columns):
             del frame[name]
     write_entry(adata, STEPS, {"steps": []} | read_entry(adata, STEPS) | facts)
@@ -43,9 +43,18 @@ def record_step(adata: AnnData, step: str, *, changes_graphs: bool = True) -> No
 
 def compensated(adata: AnnData) -> NDArray[np.bool_]:
     """Tell for each channel whether we have compensated it."""
-    if "compensated" not in adata.var:
+    return _flags(adata, "compensated")
+
+
+def normalized(adata: AnnData) -> NDArray[np.bool_]:
+    """Tell for each channel whether we have normalised it by beads."""
+    return _flags(adata, NORMALIZED)
+
+
+def _flags(adata: AnnData, name: str) -> NDArray[np.bool_]:
+    if name not in adata.var:
         return np.zeros(adata.n_vars, dtype=bool)
-    return adata.var["compensated"].to_numpy(dtype=bool, na_value=False)
+    return adata.var[name].to_numpy(dtype=bool, na_value=False)
 
 
 def transforms_in_words(adata: AnnData) -> NDArray[np.object_]:

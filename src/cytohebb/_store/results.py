@@ -30,6 +30,7 @@ _FIELDS = _CLUSTERERS | {
     "annotate": _LABELS | {"discarded": ("obs", "{}_discarded")},
     "silhouette": _LABELS,
     "gate": _LABELS | {"membership": ("obsm", "{}_membership")},
+    "barcode": _LABELS | {"separation": ("obs", "{}_separation"), "nearest": ("obs", "{}_nearest")},
     "clean": {
         "flags": ("obs", "{}"),
         "reasons": ("obs", "{}_reason"),

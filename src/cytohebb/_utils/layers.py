@@ -1,5 +1,6 @@
 """Getting at an AnnData: its ``X`` or a layer to read, and the object to write to."""
 
+from collections.abc import Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -17,6 +18,13 @@ def dense_rows(matrix: Any, rows: NDArray[np.intp]) -> NDArray[np.float32]:
         distinct, places = np.unique(rows, return_inverse=True)
         block = matrix[distinct][places]
     return np.asarray(block.toarray() if sparse.issparse(block) else block, dtype=np.float32)
+
+
+def dense_block(matrix: Any, rows: NDArray[np.intp] | None, columns: Sequence[int]) -> NDArray[np.float32]:
+    """Do the same for some columns of those rows, or of all."""
+    if rows is None and isinstance(matrix, np.ndarray):
+        return np.asarray(matrix[:, list(columns)], dtype=np.float32)
+    return dense_rows(matrix, np.arange(matrix.shape[0]) if rows is None else rows)[:, list(columns)]
 
 
 def obs_of(adata: AnnData) -> pd.DataFrame:

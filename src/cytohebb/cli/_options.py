@@ -19,6 +19,18 @@ def read_renames(pairs: list[str]) -> dict[str, str]:
     return dict(pair.split("=", 1) for pair in pairs)
 
 
+def read_cuts(pairs: list[str]) -> dict[str, float | bool]:
+    """Return what all uses of --cuts ask for."""
+    cuts: dict[str, float | bool] = {}
+    for pair in pairs:
+        name, _, value = (part.strip().lower() for part in pair.partition("="))
+        try:
+            cuts[name] = False if value in ("off", "false") else float(value)
+        except ValueError:
+            raise ValueError(f"--cuts takes NAME=THRESHOLD or NAME=off, as in dead=off, not {pair!r}.") from None
+    return cuts
+
+
 def read_markers(values: list[str] | None) -> list[str] | None:
     """Return the names that all uses of --markers give."""
     return [name for value in values for name in _names_in(value)] if values else None

@@ -10,11 +10,11 @@ import typer
 from .. import workflow
 from ..workflow._settings import Settings, StudySettings, option_of
 from ._errors import errors_as_messages
-from ._options import read_markers, read_renames
+from ._options import read_cuts, read_markers, read_renames
 
 _Command = TypeVar("_Command", bound=Callable[..., None])
 # These are typed once for each entry.
-_PARSERS: dict[str, Callable[[list[str]], Any]] = {"markers": read_markers, "rename": read_renames}
+_PARSERS: dict[str, Callable[[list[str]], Any]] = {"markers": read_markers, "rename": read_renames, "cuts": read_cuts}
 
 Results = Annotated[Path, typer.Argument(help="The folder of an earlier run's results.")]
 Config = Annotated[Path | None, typer.Option(help="A TOML file of settings, such as a run's own. Options overrule it.")]
@@ -31,7 +31,7 @@ def _with_options(settings: type[StudySettings], *names: str) -> Callable[[_Comm
                 list[str]
                 if name in _PARSERS
                 else Path
-                if name in ("samples", "panel", "spillover")
+                if name in ("samples", "panel", "spillover", "barcodes")
                 else field.annotation
             )
             default = None if field.is_required() or name in _PARSERS else field.default

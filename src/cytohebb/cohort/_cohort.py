@@ -1,6 +1,7 @@
 """The three passes over a cohort's files: subsample, sketch and label."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -15,13 +16,14 @@ from .._store.labels import check_key_added
 from .._utils import log
 from .._utils.arguments import check_seed, check_whole, require_cells
 from .._utils.compute import computing
+from .._utils.errors import REFUSALS
 from .._utils.folders import CHECKPOINTS, FCS_FOLDER
 from ..io._fcs import plan_samples
 from ..io._paths import PathLike
 from ..io._write import LABEL_TABLE, export_names, label_rows, write_label_table
-from ._gathering import Selection, gather_part, sketch_size, survey_part
+from ._gathering import Selection, gather_part, sketch_size, survey_part, survey_size
 from ._labelling import Labelling, label_part
-from ._parts import Part, Prepare
+from ._parts import Part, Prepare, following
 from ._pooling import pool, pool_tallies
 from ._running import for_each_part, threads_of_workers
 
@@ -43,7 +45,8 @@ class Cohort:
         A folder for the results: a new or empty one, or that of an earlier run.
     prepare
         A function that compensates, cleans and transforms the AnnData of one file. It must treat all files alike.
-        Events that :func:`cytohebb.pp.clean` flags are left out of the sketch and the counts.
+        Events that :func:`cytohebb.pp.clean` flags are left out of the sketch and the counts. If it cleans, or
+        normalises by beads, it is first run on a survey of all files, whose cuts and baseline then hold for each.
     samples
         A sample sheet with one row per file.
     panel, channels, rename
@@ -100,6 +103,8 @@ class Cohort:
         self._unit: Literal["file", "sample"] = "file" if plan.samples is None else "sample"
         self._table = plan.some(numbers).table
         self._parts = [Part(plan.some([number]), [exports[number]], self._unit) for number in numbers]
+        self._decisions: dict[str, Any] = {}
+        self._decided_for: Prepare | None = None
 
     def subsample(self, *, n: int = 1_000, random_state: int = 0) -> AnnData:
         """Return random events of each file, after ``prepare``, to choose markers, cofactors and cleaning by.
@@ -111,7 +116,9 @@ class Cohort:
         random_state
             The seed.
         """
-        step = partial(survey_part, prepare=self.prepare, n=check_whole("n", n, 1), seed=check_seed(random_state))
+        step = partial(
+            survey_part, prepare=self._prepare_alike(), n=check_whole("n", n, 1), seed=check_seed(random_state)
+        )
         return pool(for_each_part(step, self._parts, self._client, "Reading"), self._table, self._unit)
 
     def sketch(
@@ -132,7 +139,7 @@ class Cohort:
         n = sketch_size(len(self._parts)) if n is None else check_whole("n", n, 1)
         markers = markers if markers is None or isinstance(markers, str) else list(markers)
         selection, n_jobs = Selection("sketch", n, markers, check_seed(random_state)), self._worker_threads
-        step = partial(gather_part, prepare=self.prepare, selection=selection, out=self.out, n_jobs=n_jobs)
+        step = partial(gather_part, prepare=self._prepare_alike(), selection=selection, out=self.out, n_jobs=n_jobs)
         return pool(for_each_part(step, self._parts, self._client, "Sketching"), self._table, self._unit)
 
     def label(
@@ -181,7 +188,7 @@ class Cohort:
             for path in (self.out / "counts.csv", self.out / "frequencies.csv", finished):
                 path.unlink(missing_ok=True)
 
-        step = partial(label_part, prepare=self.prepare, labelling=labelling, out=self.out)
+        step = partial(label_part, prepare=self._prepare_alike(), labelling=labelling, out=self.out)
         results = for_each_part(step, self._parts, self._client, "Labelling")
         write_label_table(self.out / FCS_FOLDER / LABEL_TABLE, label_rows(key, labeller.names, {}))
         warn_if_many_remote(
@@ -195,6 +202,22 @@ class Cohort:
             io.write_csv(get.frequencies(tally, key, counts=name == "counts"), self.out / f"{name}.csv", overwrite=True)
         finished.write_text(version, encoding="utf-8")
         return tally
+
+    def _prepare_alike(self) -> Prepare | None:
+        """Return ``prepare``, with what its steps decide for a study decided once."""
+        if self.prepare is None or len(self._parts) == 1:
+            return self.prepare
+        if self._decided_for is not self.prepare:
+            self._decisions = {}
+            trial = partial(following, prepare=self.prepare, decisions=self._decisions)
+            with suppress(*REFUSALS):  # which the pass itself then reports, with the file's name
+                min(self._parts, key=Part.size).load(trial)
+            if self._decisions:
+                self._decisions.clear()
+                step = partial(survey_part, prepare=None, n=survey_size(len(self._parts)), seed=0)
+                trial(pool(for_each_part(step, self._parts, self._client, "Reading"), self._table, self._unit))
+            self._decided_for = self.prepare
+        return partial(following, prepare=self.prepare, decisions=self._decisions) if self._decisions else self.prepare
 
     def _check_out(self, inputs: list[Path]) -> None:
         is_free = not self.out.exists() or (self.out.is_dir() and not any(self.out.iterdir()))

@@ -12,6 +12,7 @@ from .._utils.folders import CHECKPOINTS
 from . import _checkpoints as checkpoints
 from ._parts import Part, Prepare, usable
 
+SURVEYED_EVENTS, _LEAST_SURVEYED = 100_000, 500
 _SKETCH_CELLS = 500_000
 # Round numbers, so that a file more or less seldom changes the others' sketches
 _CELLS_PER_FILE = (500_000, 200_000, 100_000, 50_000, 20_000, 10_000, 5_000, 2_000, 1_000)
@@ -29,6 +30,11 @@ class Selection(NamedTuple):
 def sketch_size(n_files: int) -> int:
     """Return the default number of cells to take of each file."""
     return next((size for size in _CELLS_PER_FILE if size * n_files <= _SKETCH_CELLS), _CELLS_PER_FILE[-1])
+
+
+def survey_size(n_files: int) -> int:
+    """Return the number of events of each file that choices are made on."""
+    return max(SURVEYED_EVENTS // n_files, _LEAST_SURVEYED)
 
 
 def survey_part(part: Part, prepare: Prepare | None, n: int, seed: int) -> AnnData:

@@ -20,11 +20,12 @@ from .._store.labels import UNASSIGNED
 from .._utils.compute import computing
 from .._utils.folders import CHECKPOINTS, FCS_FOLDER
 from .._utils.layers import obs_of, var_of
+from ..io._barcode_key import BARCODE
 from ..io._write import label_channels, write_events
 from . import _checkpoints as checkpoints
-from ._parts import Part, Prepare, usable
+from ._parts import Part, Prepare, lacks_barcode, usable
 
-POPULATION, LEFT_OUT = "population", -1
+POPULATION, NO_BARCODE, LEFT_OUT = "population", "no barcode", -1
 
 
 class Found(NamedTuple):
@@ -84,6 +85,10 @@ class Labelling:
         added: dict[str, Any] = {self.key: labels, f"{self.key}_confidence": found.confidence}
         if "clean" in events.obs:
             added["clean"] = events.obs["clean"].to_numpy()
+        if "yields" in (entry := events.uns.get(BARCODE, {})):
+            added[BARCODE] = (
+                events.obs[BARCODE].cat.set_categories([*entry["yields"][BARCODE].unique(), UNASSIGNED]).array
+            )
         if self.gates:
             added["gate"] = pd.Categorical(events.obs["gate"]).set_categories(pd.Index(self.gates))
         if self.populations is not None:
@@ -170,6 +175,8 @@ def _account(part: Part, events: AnnData, found: Found) -> pd.DataFrame:
         counts["also in a smaller gate"] = counts["events"] - obs["file"].value_counts().reindex(files, fill_value=0)
     for reason in obs["clean_reason"].cat.categories if "clean_reason" in obs else ():
         counts[reason] = obs["file"][obs["clean_reason"] == reason].value_counts()
+    if (is_lost := lacks_barcode(events) & np.asarray(obs.get("clean", True), dtype=bool)).any():
+        counts[NO_BARCODE] = obs["file"][is_lost].value_counts()
     counts["labelled"] = obs["file"][found.codes >= 0].value_counts()
     return pd.DataFrame({name: each.rename(index=str).reindex(files, fill_value=0) for name, each in counts.items()})
 

@@ -11,7 +11,10 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
+from .._store.labels import UNASSIGNED
 from .._utils.layers import obs_of
+from .._utils.study import sharing
+from ..io._barcode_key import BARCODE
 from ..io._fcs import Plan, read_planned
 
 Prepare = Callable[[AnnData], AnnData | None]
@@ -31,6 +34,10 @@ class Part:
         """What to call it in a message."""
         first, *others = self.plan.files["file"]
         return first + (f" and {len(others)} more" if others else "")
+
+    def size(self) -> int:
+        """Count the events."""
+        return sum(layout.n_events for layout in self.plan.layouts)
 
     def load(self, prepare: Prepare | None) -> AnnData:
         """Read the files, and preprocess them."""
@@ -64,9 +71,22 @@ class HeldPart(Part):
         return self._held["read"]
 
 
+def following(events: AnnData, prepare: Prepare, decisions: dict[str, Any]) -> AnnData | None:
+    """Prepare some files as was decided for all."""
+    with sharing(decisions):
+        return prepare(events)
+
+
+def lacks_barcode(events: AnnData) -> NDArray[np.bool_]:
+    """Tell which events `pp.debarcode` could not assign."""
+    if "yields" not in events.uns.get(BARCODE, ()):
+        return np.zeros(events.n_obs, dtype=bool)
+    return (obs_of(events)[BARCODE] == UNASSIGNED).to_numpy()
+
+
 def usable(events: AnnData, columns: NDArray[np.intp]) -> NDArray[np.bool_]:
-    """Tell which events are cells to cluster: not flagged by `pp.clean`, and finite in these channels."""
+    """Tell which events are cells to cluster: clean, with a clear barcode if any, and finite in these channels."""
     finite = np.isfinite(np.asarray(events.X)).all(axis=1, where=np.isin(np.arange(events.n_vars), columns))
-    if not (keep := finite & np.asarray(events.obs.get("clean", True), dtype=bool)).any():
+    if not (keep := finite & np.asarray(events.obs.get("clean", True), dtype=bool) & ~lacks_barcode(events)).any():
         raise ValueError("No event is left as a cell. Check the files and their cleaning, or leave them out.")
     return keep

@@ -12,9 +12,12 @@ from .._store.groups import TALLY
 from .._store.labels import UNASSIGNED
 from .._store.versions import write_entry
 from .._utils.layers import obs_of
+from ..io._barcode_key import BARCODE
 from ..io._metadata import write_file_records
 from ..io._obs import build_obs, cell_names
 from ._labelling import Labelling
+
+_TABLES_BY_FILE = {"clean": ("files", "course", "saturated"), "beads": ("files",), BARCODE: ("yields",)}
 
 
 def _stack(results: Sequence[AnnData], files: pd.DataFrame) -> AnnData:
@@ -52,6 +55,14 @@ def pool(results: Sequence[AnnData], files: pd.DataFrame, unit: str) -> AnnData:
         if unit == "file":  # each was cut by itself, also where a sample has several
             cuts = [table.assign(sample=name) for table, name in zip(cuts, files["file"], strict=True)]
         pooled.uns["clean"] = pooled.uns["clean"] | {"params": {"by": unit}, "cuts": pd.concat(cuts, ignore_index=True)}
+    for key, names in _TABLES_BY_FILE.items():
+        entries = [each.uns[key] for each in results if isinstance(each.uns.get(key), dict)]
+        for name in names if key in pooled.uns else ():
+            if tables := [entry[name] for entry in entries if name in entry]:
+                pooled.uns[key] = pooled.uns[key] | {name: pd.concat(tables, ignore_index=True)}
+    if "separations" in (entry := pooled.uns.get(BARCODE, {})):
+        counts = sum(each.uns[BARCODE]["separations"]["counts"] for each in results)
+        pooled.uns[BARCODE] = entry | {"separations": entry["separations"] | {"counts": counts}}
     return pooled
 
 

@@ -25,6 +25,47 @@ def join_sample_sheet(files: pd.DataFrame, sheet: pd.DataFrame | PathLike, *, by
     With ``every_row``, a row that fits no file is an error. Otherwise the user has picked some files of a study.
     """
     names = list(files[by].unique())
+    table, title = _read_sheet(sheet, names)
+    key = _key_column(table, names)
+    row_of = _match_rows(table[key], names, title, every_row)
+    rows = table.loc[[row_of[name] for name in files[by]]].drop(columns=key)
+    return _with_columns(files, rows, title, is_text=not isinstance(sheet, pd.DataFrame))
+
+
+def join_by_barcode(pairs: pd.DataFrame, sheet: PathLike) -> pd.DataFrame:
+    """Keep the pairs of ``file`` and ``barcode`` that the sheet lists, and add its columns.
+
+    A sheet that names no files is of one pool, however many files that was acquired in.
+    """
+    files, barcodes = list(pairs["file"].unique()), list(pairs["barcode"].unique())
+    table, title = _read_sheet(sheet, files)
+    headings = {simplify(heading): heading for heading in table.columns}
+    if "barcode" not in headings:
+        raise ValueError(f"Add a column 'barcode' to {title}, with the key's names, such as {barcodes[0]!r}.")
+    named = table.pop(headings["barcode"])
+    listed = named.map(lambda typed: _among(barcodes, typed))
+    if listed.isna().any():
+        row = listed.index[listed.isna()][0]
+        raise ValueError(f"Row {row} of {title} has the barcode {named[row]!r}, which is none of the key's {barcodes}.")
+    rows = pd.DataFrame({"barcode": listed, "row": listed.index})
+    if column := next((headings[heading] for heading in _FILE_HEADINGS if heading in headings), None):
+        spellings = (named := table.pop(column)).map(_comparable)
+        row_of = _match_rows(named[~spellings.duplicated()], files, title, every_row=True)
+        rows["file"] = spellings.map({spellings[row]: file for file, row in row_of.items()})
+    else:
+        pairs = pairs.assign(sample=pairs["barcode"])
+    if (repeats := rows[rows.drop(columns="row").duplicated(keep=False)]).size:
+        raise ValueError(f"Rows {list(repeats['row'])} of {title} repeat a barcode. Keep one, or add a column 'file'.")
+    pairs = pairs.merge(rows)
+    return _with_columns(pairs.drop(columns="row"), table.loc[pairs["row"]], title, is_text=True)
+
+
+def _among(names: list[str], typed: str) -> str | None:
+    return typed if typed in names else next((name for name in names if _comparable(name) == _comparable(typed)), None)
+
+
+def _read_sheet(sheet: pd.DataFrame | PathLike, names: list[str]) -> tuple[pd.DataFrame, str]:
+    """Return the rows below the header, and what to call the sheet."""
     if isinstance(sheet, pd.DataFrame):
         title = "the sample sheet"
         indexed_by_name = not pd.api.types.is_numeric_dtype(sheet.index) and sheet.index.name not in sheet.columns
@@ -43,17 +84,19 @@ def join_sample_sheet(files: pd.DataFrame, sheet: pd.DataFrame | PathLike, *, by
         raise ValueError(f"There are no rows in {title}. It needs a header and a row for each of {names}.")
     if table.columns.has_duplicates:
         raise ValueError(f"Two columns of {title} are named {table.columns[table.columns.duplicated()][0]!r}.")
-    table = storable_frame(table)
-    key = _key_column(table, names)
-    row_of = _match_rows(table[key], names, title, every_row)
-    joined = table.loc[[row_of[name] for name in files[by]]].drop(columns=key).reset_index(drop=True)
+    return storable_frame(table), title
+
+
+def _with_columns(files: pd.DataFrame, rows: pd.DataFrame, title: str, *, is_text: bool) -> pd.DataFrame:
+    """Add a row of the sheet to each row of ``files``."""
+    joined = rows.reset_index(drop=True)
     # CATALYST's column is sample_id. It is kept too, since programs may ask for it.
     joined = joined.rename(columns=lambda name: "sample" if name.casefold() == "sample" else name)
     if "sample" not in joined and (ids := [name for name in joined.columns if simplify(name) == "sampleid"]):
         joined["sample"] = joined[ids[0]]
     if taken := [name for name in joined.columns if name != "sample" and name in (*files.columns, "event")]:
         raise ValueError(f"The column {taken[0]!r} of {title} would replace obs[{taken[0]!r}]. Rename it.")
-    if not isinstance(sheet, pd.DataFrame):
+    if is_text:
         _refuse_two_spellings(joined.drop(columns="sample", errors="ignore"), title)
         joined = joined.apply(lambda column: column.mask(column == "") if column.name == "sample" else _typed(column))
     if "sample" in joined:

@@ -1,5 +1,6 @@
 """Plots."""
 
+from ._barcodes import barcodes
 from ._biaxial import biaxial
 from ._clean import clean
 from ._confusion import confusion
@@ -13,6 +14,7 @@ from ._separation import separation
 from ._sweep import sweep
 
 __all__ = [
+    "barcodes",
     "biaxial",
     "clean",
     "confusion",

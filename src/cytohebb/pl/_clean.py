@@ -18,13 +18,18 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_SPANS_DECADES = ("Bead signal", "DNA", "Viability stain")
+_N_COLUMNS = 5
+# The measures that span decades, and how many times their cofactor the threshold is
+_ABOVE_COFACTOR = {"Bead signal": 20, "DNA": 200, "Viability stain": 10}
 
 
 def clean(adata: AnnData, *, key: str = "clean", ax: Axes | None = None) -> Figure:
     """Draw each cut of :func:`cytohebb.pp.clean`: all events in grey, those it flagged in red, and its thresholds.
 
     There is a line for each sample's threshold. The counts are those of the events that ``adata`` holds now.
+
+    Then come up to five files over time, the most disturbed first. The band spans the shifts of all channels, the line
+    is the rate of events, and flagged stretches are red.
 
     Parameters
     ----------
@@ -56,18 +61,29 @@ def clean(adata: AnnData, *, key: str = "clean", ax: Axes | None = None) -> Figu
     entry = read_entry(adata, key)
     if "cuts" not in entry or f"{key}_measures" not in adata.obsm or f"{key}_reason" not in adata.obs:
         raise KeyError(f"There are no cuts under {key!r}. Run ch.pp.clean(adata), without gate=, first.")
-    if entry["cuts"].empty:
+    if entry["cuts"].empty and "course" not in entry:
         raise ValueError("ch.pp.clean made no cuts, for lack of channels or events, so there is nothing to draw.")
     by = entry["params"].get("by")
     samples, sample_names = read_samples(adata, by) if by in adata.obs else (np.zeros(adata.n_obs, dtype=int), [""])
     present = entry["cuts"][entry["cuts"]["sample"].astype(str).isin(sample_names)]
-    if present.empty:
+    if present.empty and not entry["cuts"].empty:
         raise ValueError(f"uns[{key!r}] has no cuts for the samples that adata holds now. Run ch.pp.clean again.")
-    cuts = present.groupby(["reason", "measure", "side"], sort=False, observed=True)
-    panels = style.new_panels(ax, len(cuts), 5, 2.5, 2.3)
+    cuts, files = (
+        present.groupby(["reason", "measure", "side"], sort=False, observed=True),
+        _files_to_show(adata, entry),
+    )
+    n_columns = min(_N_COLUMNS, max(len(cuts), len(files), min(len(cuts) + len(files), 3)))
+    n_blank = -len(cuts) % n_columns if len(files) and len(cuts) + len(files) > n_columns else 0
+    panels = style.new_panels(ax, len(cuts) + n_blank + len(files), n_columns, 2.5, 2.3)
+    for panel in panels[len(cuts) : len(cuts) + n_blank]:
+        panel.remove()
+    for panel, file in zip(panels[len(cuts) + n_blank :], files.itertuples(), strict=True):
+        _draw_course(panel, entry["course"][entry["course"]["file"] == file.file], file)
+    if len(files):
+        panels[-len(files)].set_ylabel("Shift (SD), log2 rate", **style.TEXT)
     measures: Any = adata.obsm[f"{key}_measures"]
     earlier = np.zeros(adata.n_obs, dtype=bool)
-    for panel, ((reason, measure, side), table) in zip(panels, cuts, strict=True):
+    for panel, ((reason, measure, side), table) in zip(panels, cuts, strict=False):
         values = measures[measure].to_numpy()
         thresholds = table["threshold"].to_numpy()
         # Two cuts can give one reason, so each event is held against its own sample's threshold.
@@ -78,8 +94,10 @@ def clean(adata: AnnData, *, key: str = "clean", ax: Axes | None = None) -> Figu
 
         thresholds = thresholds[np.isfinite(thresholds)]
         scale = None
-        if measure in _SPANS_DECADES:
-            scale = arcsinh_scale(float(np.abs(thresholds).max(initial=0)) / 200 or 1)
+        if measure == "Forward scatter":  # a fault of the electronics can give areas far below zero
+            values = np.maximum(values, 0)
+        if measure in _ABOVE_COFACTOR:
+            scale = arcsinh_scale(float(np.abs(thresholds).max(initial=0)) / _ABOVE_COFACTOR[str(measure)] or 1)
             values, thresholds = scale.forward(values), scale.forward(thresholds)
         low, high = style.shown_range(values)
         low, high = thresholds.min(initial=low), thresholds.max(initial=high)
@@ -92,5 +110,29 @@ def clean(adata: AnnData, *, key: str = "clean", ax: Axes | None = None) -> Figu
         panel.set_title(f"{reason.capitalize()}: {flagged.sum():,} events", **style.TEXT)
         panel.set_xlabel(measure, **style.TEXT)
         style.original_units(panel.xaxis, scale, (low, high), n_labels=5)
-    panels[0].set_ylabel("Events", **style.TEXT)
+    if len(cuts):
+        panels[0].set_ylabel("Events", **style.TEXT)
     return panels[0].figure.figure
+
+
+def _files_to_show(adata: AnnData, entry: dict[str, Any]) -> pd.DataFrame:
+    if "course" not in entry:
+        return pd.DataFrame()
+    files = entry["files"][entry["files"]["file"].isin(entry["course"]["file"])]
+    if "file" in adata.obs:
+        files = files[files["file"].isin(adata.obs["file"].unique())]
+    return files.iloc[np.argsort(-(files["n_disturbed"] / files["n_events"]).to_numpy(), kind="stable")[:_N_COLUMNS]]
+
+
+def _draw_course(panel: Axes, course: pd.DataFrame, file: Any) -> None:
+    times, across = course["time"].to_numpy(), panel.get_xaxis_transform()
+    edges = np.concatenate([times[:1], (times[1:] + times[:-1]) / 2, times[-1:]])
+    panel.stairs(course["disturbed"] > 0.25, edges, fill=True, color="#D55E00", alpha=0.35, transform=across)
+    panel.fill_between(times, course["lowest"], course["highest"], color="0.45", linewidth=0, label="Signal")
+    panel.plot(times, np.log2(course["rate"]), color="#0072B2", linewidth=0.7, label="Rate")
+    panel.set_ylim(-2, 2)
+    panel.locator_params(nbins=4)
+    panel.legend(fontsize=style.FONT_SIZE - 1, frameon=False, ncols=2, loc="upper left", handlelength=1, borderpad=0)
+    panel.set_title(f"Time: {file.n_disturbed:,} events", **style.TEXT)
+    name = str(file.file)
+    panel.set_xlabel(f"…{name[-29:]}" if len(name) > 30 else name or "Time", **style.TEXT)

@@ -35,8 +35,10 @@ def write_report(results: Results, folder: Path) -> None:
     if is_gated:
         plots["fmeasure"] = lambda: pl.fmeasure(cells, "gate", key)
         plots["confusion"] = lambda: pl.confusion(cells, "gate", key)
-    if len(cells.uns.get("clean", {}).get("cuts", ())):
+    if len(cells.uns.get("clean", {}).get("cuts", ())) or "course" in cells.uns.get("clean", {}):
         plots["cuts"] = lambda: pl.clean(_shown_events(results))
+    if "yields" in cells.uns.get("barcode", {}):
+        plots["barcodes"] = lambda: pl.barcodes(cells)
 
     second, is_mapped = "gate" if is_gated else batch, pd.notna(cells.obsm[MAP])[:, 0]
     palettes = {column: group_colors(results.cells, column) for column in (key, second)}

@@ -16,8 +16,9 @@ from .._utils import log
 from .._utils.folders import FCS_FOLDER, all_or_nothing
 from ..cohort._labelling import LEFT_OUT, POPULATION, Found, Labelling
 from ..core.parallel import one_library_thread
+from ..io._barcode_key import BARCODE, Key
 from ..io._concatenated import NUMBER
-from ..io._fcs import Plan, plan_reading, read_planned
+from ..io._fcs import Plan, plan_reading
 from ..io._keywords import open_data_set
 from ..io._paths import PathLike
 from ..io._write import label_rows
@@ -27,9 +28,9 @@ from ._names import NAMES, with_names
 from ._privacy import drop_private_keywords
 from ._record import Record, earlier_results
 from ._results import Results, conclude
-from ._run import tell_names_and_fit
 from ._settings import StudySettings
-from ._study import Study
+from ._study import Study, read_samples
+from ._telling import tell_names_and_fit
 from ._writing import CELLS, SETTINGS, TALLY_FILE, write_results
 
 
@@ -76,7 +77,13 @@ def name(
         if not keep_keywords:
             drop_private_keywords(cells)
         key, clusters = model.fitted.method, [*model.fitted.clusters, UNASSIGNED]
-        read = partial(_read_exports, key=key, gates=record.gates, keep_keywords=keep_keywords)
+        read = partial(
+            _read_exports,
+            key=key,
+            barcodes=model.fitted.recipe.barcodes.key,
+            gates=record.gates,
+            keep_keywords=keep_keywords,
+        )
         plan = _plan(out, record, before, model)
         study = Study.of(plan, list(plan.files["file"]), read, settings, is_sketched=True)
         find = partial(_as_exported, key=key, n_clusters=len(clusters) - 1)
@@ -111,13 +118,13 @@ def _plan(out: Path, record: Record, tally: AnnData, model: Model) -> Plan:
     return plan._replace(samples=rows if NUMBER in rows else None)
 
 
-def _read_exports(plan: Plan, key: str, gates: list[str], keep_keywords: bool) -> AnnData:
+def _read_exports(plan: Plan, key: str, barcodes: Key | None, gates: list[str], keep_keywords: bool) -> AnnData:
     """Return the events as they were first read, with what the run added to them in ``obs``."""
-    events = read_planned(plan)
+    events = read_samples(plan, barcodes)
     channels, values = list(events.var["channel"]), np.asarray(events.X)
     first_added = channels.index(key)
     added = {channel: values[:, place] for place, channel in enumerate(channels[first_added:], first_added)}
-    added.pop(POPULATION, None)
+    added = {channel: each for channel, each in added.items() if channel not in (POPULATION, BARCODE)}
     if gates:
         added["gate"] = (
             pd.Series(added["gate"]).map({row[1]: row[2] for row in label_rows("gate", gates, {})}).to_numpy()

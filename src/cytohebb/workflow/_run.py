@@ -10,16 +10,13 @@ import pandas as pd
 from anndata import AnnData
 
 from .. import get, tl
-from .._store.groups import TALLY
 from .._store.labels import UNASSIGNED
 from .._utils import log
 from .._utils.folders import all_or_nothing
-from .._utils.names import list_some
 from ..cohort._labelling import POPULATION, Found, Labelling
 from ..core.parallel import one_library_thread
 from ..io._panel_table import Entry
 from ..io._paths import PathLike, find_files
-from ..pp._compensate import left_as_read
 from ._choices import Choices, Say
 from ._design import Design
 from ._fit import measure_shifts
@@ -30,6 +27,7 @@ from ._results import Results, add_map, conclude
 from ._settings import Settings, StudySettings
 from ._steps import Recipe
 from ._study import Study
+from ._telling import tell_events, tell_names_and_fit, tell_preparation
 from ._writing import SETTINGS, write_results
 
 _METHODS: dict[str, Callable[..., Any]] = {"rhlc": tl.rhlc, "phenograph": tl.phenograph}
@@ -100,7 +98,7 @@ def _analyse(settings: StudySettings, model: Model | None, command: list[str], s
     earlier = partial(earlier_results, settings.out, settings.overwrite, find_files(settings.folder))
     with all_or_nothing(settings.out, say, earlier) as draft, one_library_thread(), log.each_warning_once():
         choices, is_applied = Choices(say), model is not None
-        study = Study.open(settings, model.fitted.rename if model else {}, model.fitted.panel if model else [], choices)
+        study = Study.open(settings, model.fitted if model else None, choices)
         design, survey = _read_sheet(study), study.survey()
         n_samples, gates = (
             study.plan.table["sample"].nunique(),
@@ -115,9 +113,7 @@ def _analyse(settings: StudySettings, model: Model | None, command: list[str], s
         else:
             recipe = model.fitted.recipe.adapt(survey, settings, choices)
         cells = study.gather(recipe.apply, recipe.markers.clustered, draft, choices)
-        _tell_compensation(cells, choices)
-        if recipe.cleaning.wanted and recipe.cleaning.gate is None and not (cells.var["kind"] == "viability").any():
-            choices["Viability"] = "found no such channel, so any dead cells stay. If there is one, say so in --panel"
+        tell_preparation(cells, recipe, choices)
         design = design.tried_on(cells, settings, choices)
 
         if model is None:
@@ -127,7 +123,7 @@ def _analyse(settings: StudySettings, model: Model | None, command: list[str], s
             model = _transfer(cells, model.with_changes(recipe=recipe, panel=list(study.panel)), settings, choices)
         say("Labelling all events")
         tally = study.label(recipe.apply, _labelling(study, cells, model, gates), draft)
-        _tell_events(cells, tally, study, choices)
+        tell_events(cells, tally, study, choices)
         record = Record(
             command=settings.command(*command),
             choices=choices,
@@ -215,45 +211,3 @@ def _labelling(study: Study, cells: AnnData, model: Model, gates: list[str]) -> 
         return Found.among(events.n_obs, np.searchsorted(places(events), places(cells)), labels.cat.codes, confidence)
 
     return Labelling(key, names, look_up, **shared)
-
-
-def _tell_compensation(cells: AnnData, choices: Choices) -> None:
-    """Each file is decided on when it is read whole."""
-    if left := left_as_read(cells):
-        told = "; ".join(f"{list_some(files)}: {reason}" for reason, files in left.items())
-        is_all = sum(map(len, left.values())) == len(cells.uns["files"])
-        choices["Compensation"] = f"none for {told}" if is_all else f"{choices['Compensation']}, except for {told}"
-
-
-def _tell_events(cells: AnnData, tally: AnnData, study: Study, choices: Choices) -> None:
-    totals, n_unassigned = tally.uns[TALLY]["files"].sum(), tally.uns[TALLY]["sizes"]["n_cells"][UNASSIGNED]
-    n_events = totals["events"] - totals.get("also in a smaller gate", 0)
-    flagged = totals.drop(["events", "also in a smaller gate", "labelled"], errors="ignore")
-    if "cuts" in cells.uns.get("clean", {}) and cells.uns["clean"]["cuts"].empty:
-        choices["Cleaning"] = "none, for lack of the channels or events for it"
-    elif "clean" in cells.uns:
-        reasons = ", ".join(f"{count:,} {reason}" for reason, count in flagged.items() if count)
-        summary = f"left out {flagged.sum():,} of {n_events:,} events ({flagged.sum() / n_events:.1%})"
-        choices["Cleaning"] = f"{summary}: {reasons}" if reasons else summary
-    if study.settings.cells_per_sample is None and (n_unreadable := n_events - flagged.sum() - totals["labelled"]):
-        choices["Unreadable"] = f"left out {n_unreadable:,} events with a NaN or infinite marker"
-    choices["Labelled"] = f"{totals['labelled']:,} cells, of which {n_unassigned:,} fit no cluster"
-
-
-def tell_names_and_fit(results: Results, choices: Choices) -> None:
-    """Complete the record with what the names did, and with the samples that the model does not fit."""
-    choices.pop("Names", None)
-    if results.model.is_named:
-        clusters = results.tables["clusters"].drop(UNASSIGNED, errors="ignore")
-        gone = clusters["n_cells"][clusters["name"] == UNASSIGNED]
-        choices["Names"] = f"{len(results.model.populations)} population(s)" + (
-            f". Discarded: cluster(s) {', '.join(gone.index)}, with {gone.sum():,} cells" if len(gone) else ""
-        )
-    if (fit := results.tables.get("fit")) is not None:
-        poor = [f"{name}" for name in fit.index[~fit["fits"]]]
-        choices["Fit"] = (
-            f"poor in {len(poor)} of {len(fit)} sample(s): {list_some(poor)}. See fit.csv"
-            if poor
-            else f"good in all {len(fit)} sample(s)"
-        )
-    results.record.choices = dict(choices)

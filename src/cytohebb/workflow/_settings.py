@@ -6,16 +6,26 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    StrictBool,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from ..core.rhlc.hierarchy import MAX_RESOLUTION
 from ..io._paths import PathLike
+from ..pp._cuts import NAMES, read_asked
 from ._privacy import discreet_path
 
 # Clustering this many at once takes about 6 GB.
 MANY_EVENTS = 3_000_000
 _Path = Annotated[Path, AfterValidator(Path.expanduser)]
-_PATHS = ("folder", "out", "samples", "panel", "spillover", "gates")
+_PATHS = ("folder", "out", "samples", "panel", "spillover", "barcodes", "gates")
 # These change no result, and belong to one call or one machine.
 _NOT_REPEATED = {"out", "overwrite", "scheduler", "threads"}
 
@@ -52,6 +62,8 @@ class StudySettings(BaseModel):
     common_channels: bool = _says("If the panels differ, read the channels that all files have.", False)
     spillover: _Path | None = _says("A spillover matrix (CSV) to use in place of the files'.")
     compensate: bool = _says("Compensate flow data that have a spillover matrix.", True)
+    barcodes: _Path | None = _says("A key of barcodes by masses, by which each file is split into its samples.")
+    debarcode: bool = _says("Split the files by barcodes, if there is a key, or the applied run had one.", True)
     cells_per_sample: int | None = _says("Use at most this many random cells of each sample. Default: all.", ge=1)
     sketch: bool | None = _says(
         "Hold only a sketch of each file, and label all events a few files at a time. A rerun resumes. "
@@ -94,14 +106,17 @@ class StudySettings(BaseModel):
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
-        needs = {"spillover": "compensate", "cofactor": "transform", "keep_gate": "clean"}
+        needs = {"spillover": "compensate", "barcodes": "debarcode", "cofactor": "transform"}
+        needs |= {"keep_gate": "clean", "cuts": "clean"}
         for name, step in (needs | {"sketch_cells": "sketch", "scheduler": "sketch"}).items():
-            if getattr(self, name, None) is not None and not getattr(self, step):
+            if getattr(self, name, None) not in (None, {}) and not getattr(self, step):
                 raise ValueError(f"{option_of(name)} has no effect with --no-{step}. Leave out one of them.")
         if self.sketch and (self.cells_per_sample or self.layout == "gates"):
             raise ValueError(
                 "--sketch takes all events of one file per sample. Leave out --cells-per-sample and --layout."
             )
+        if self.layout == "gates" and self.barcodes is not None:
+            raise ValueError("--barcodes splits files into samples, and --layout gates takes them for gates. Drop one.")
         if self.layout == "gates" and self.gates is not None:
             raise ValueError("--gates would replace the gates that --layout gates takes from the files. Leave out one.")
         return self
@@ -141,7 +156,9 @@ class StudySettings(BaseModel):
             if isinstance(value, bool):
                 words.append(option_of(name if value else f"no_{name}"))
             else:
-                values = map("=".join, value.items()) if name == "rename" else value if name == "markers" else [value]
+                if isinstance(value, dict):
+                    value = [f"{key}={'off' if each is False else each}" for key, each in value.items()]
+                values = value if isinstance(value, list) else [value]
                 words += [word for each in values for word in (option_of(name), str(each))]
         return shlex.join(words)
 
@@ -195,7 +212,12 @@ class Settings(StudySettings):
         "The arcsinh cofactor. Default: 5 for mass cytometry, one per channel for flow.", gt=0
     )
     transform: bool = _says("Apply arcsinh, unless the values look transformed already.", True)
-    clean: bool = _says("Leave out beads, debris, doublets and dead cells.", True)
+    normalize_beads: bool = _says("Correct the drift of mass cytometry files that have beads.", True)
+    clean: bool = _says("Leave out disturbed stretches of time, beads, debris, doublets and dead cells.", True)
+    cuts: dict[str, StrictBool | float] = _says(
+        f"NAME=THRESHOLD sets a cleaning cut, and NAME=off drops it. Can be repeated. Names: {', '.join(NAMES)}.",
+        {},
+    )
     keep_gate: str | None = _says("Clean by this one of --gates: keep only its events.")
 
     @field_validator("markers", mode="before")
@@ -203,8 +225,19 @@ class Settings(StudySettings):
     def _split(cls, value: Any) -> Any:
         return [name.strip() for name in value.split(",") if name.strip()] if isinstance(value, str) else value
 
+    @field_validator("cuts", mode="before")
+    @classmethod
+    def _check_cuts(cls, value: Any) -> Any:
+        try:
+            asked = read_asked(value, "--cuts")
+        except KeyError as error:
+            raise ValueError(error.args[0]) from None
+        return {name: False if asked[name] is None else asked[name] for name in value or () if name in asked}
+
     @model_validator(mode="after")
     def _check_fitting(self) -> Self:
+        if self.keep_gate is not None and self.cuts:
+            raise ValueError("--keep-gate takes the place of all cuts. Leave out it or --cuts.")
         if self.keep_gate is not None and self.gates is None:
             raise ValueError("--keep-gate names one of the gates of --gates. Give that too.")
         if self.method == "rhlc" and self.resolution > MAX_RESOLUTION:

@@ -6,17 +6,24 @@ from typing import ClassVar, Self
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from .. import pp
 from .._panel.channels import find_antigen, select_channels, type_markers
 from .._panel.technology import is_mass_cytometry
-from .._store.files import file_records
+from .._store.files import file_records, rows_by
 from .._store.ranges import look_transformed, transformed_files
+from .._store.results import Target
 from .._utils.layers import var_of
 from .._utils.names import list_some
+from ..io._barcode_key import BARCODE, Key, read_key
 from ..io._spillover import read_spillover_table
+from ..pp._beads import find_baseline, follow_baseline
+from ..pp._clean import clean_by_cuts
 from ..pp._compensate import follow_plans
+from ..pp._cuts import Asked, Cut, find_cuts, read_asked
+from ..pp._debarcode import follow_key
+from ..pp._measures import Events
 from ..pp._spillover_plans import plan_compensation
 from ._choices import Choices
 from ._settings import Settings, StudySettings
@@ -47,8 +54,38 @@ class Step(Stored):
         raise NotImplementedError
 
     def describe(self) -> str:
-        """Say what was decided."""
+        """Say what was decided, or nothing if the step does not concern these files."""
         raise NotImplementedError
+
+
+class Barcodes(Step):
+    """Splitting each file by barcodes. A study does that as it reads them, since all later steps go by the samples."""
+
+    changes_values: ClassVar[bool] = False
+    key: Key | None = None
+
+    @classmethod
+    def of(cls, settings: StudySettings) -> Self:
+        """Read the key, if there is one."""
+        return cls(key=None if settings.barcodes is None else read_key(settings.barcodes))
+
+    def adapt_to(self, settings: StudySettings) -> Self:
+        """Keep the key for later files, unless they have another or none."""
+        return self if settings.debarcode and settings.barcodes is None else self.of(settings)
+
+    @classmethod
+    def fit(cls, survey: AnnData, settings: Settings) -> Self:
+        return cls.of(settings)
+
+    def adapt(self, survey: AnnData, settings: StudySettings) -> Self:
+        return self.adapt_to(settings)
+
+    def apply(self, events: AnnData) -> None:
+        if self.key and BARCODE not in events.uns:
+            follow_key(events, self.key)
+
+    def describe(self) -> str:
+        return ""
 
 
 class Markers(Step):
@@ -113,6 +150,30 @@ class Markers(Step):
         return found
 
 
+class Beads(Step):
+    """Normalisation of mass cytometry files to the counts that beads have in the study as a whole."""
+
+    baseline: dict[str, float] = {}
+
+    @classmethod
+    def fit(cls, survey: AnnData, settings: Settings) -> Self:
+        is_wanted = settings.normalize_beads and not look_transformed(survey).any()
+        return cls(baseline=find_baseline(Events(survey)) if is_wanted else {})
+
+    def adapt(self, survey: AnnData, settings: StudySettings) -> Self:
+        if not self.baseline or set(self.baseline) <= set(survey.var_names):
+            return self
+        # Another panel has other names for the beads' channels, so its files can only be steadied among themselves.
+        return type(self)(baseline=find_baseline(Events(survey)))
+
+    def apply(self, events: AnnData) -> None:
+        if self.baseline:
+            follow_baseline(events, self.baseline)
+
+    def describe(self) -> str:
+        return f"normalised by {', '.join(self.baseline)}" if self.baseline else ""
+
+
 class Compensation(Step):
     """Compensation with each file's own matrix, with one for all, or not at all."""
 
@@ -155,29 +216,41 @@ class Compensation(Step):
 
 
 class Cleaning(Step):
-    """Flagging the events that are no live single cells, by cuts in each sample or by a manual gate."""
+    """Flagging the events that are no live single cells, by the study's cuts or by a manual gate."""
 
     changes_values: ClassVar[bool] = False
     wanted: bool
     gate: str | None
+    asked: Asked = {}
+    cuts: list[Cut] | None = None
 
     @classmethod
     def fit(cls, survey: AnnData, settings: Settings) -> Self:
-        return cls(wanted=settings.clean, gate=settings.keep_gate)
+        return cls(wanted=settings.clean, gate=settings.keep_gate, asked=read_asked(settings.cuts)).adapt(
+            survey, settings
+        )
 
     def adapt(self, survey: AnnData, settings: StudySettings) -> Self:
         if self.gate is not None and "gate" not in survey.obs:
             raise ValueError(f"The run kept only the gate {self.gate!r}. Give the new files' gates with --gates.")
-        return self
+        has_channels = self.cuts and all(set(cut.channels) <= set(survey.var_names) for cut in self.cuts)
+        if not self.wanted or self.gate is not None or has_channels:
+            return self
+        samples = list(rows_by(survey, "sample").values())
+        return self.model_copy(update={"cuts": find_cuts(Events(survey), samples, self.asked)})
 
     def apply(self, events: AnnData) -> None:
-        if self.wanted:
+        if self.gate is not None:
             pp.clean(events, gate=self.gate)
+        elif self.wanted:
+            clean_by_cuts(
+                Target(events, "clean", "clean", copy=False), self.asked, "sample", lambda *_: self.cuts or []
+            )
 
     def describe(self) -> str:
         if not self.wanted:
             return "none, as asked"
-        return "by cuts in each sample" if self.gate is None else f"by the gate {self.gate}"
+        return "by the study's cuts, which each sample adjusts" if self.gate is None else f"by the gate {self.gate}"
 
 
 class Transform(Step):
@@ -234,7 +307,9 @@ def _refuse_mixed_scales(survey: AnnData) -> None:
 class Recipe(Stored):
     """The steps, in their order."""
 
+    barcodes: Barcodes = Field(default_factory=Barcodes)
     markers: Markers
+    beads: Beads = Field(default_factory=Beads)
     compensation: Compensation
     cleaning: Cleaning
     transform: Transform
@@ -253,7 +328,9 @@ class Recipe(Stored):
     def _taken(cls, steps: Iterator[tuple[str, Step]], survey: AnnData, choices: Choices) -> Self:
         taken = {}
         for name, step in steps:
-            taken[name], choices[name.capitalize()] = step, step.describe()
+            taken[name] = step
+            if described := step.describe():
+                choices[name.capitalize()] = described
             if step.changes_values:
                 step.apply(survey)
         return cls.model_validate(taken)

@@ -16,11 +16,12 @@ from .. import io
 from .._store.groups import TALLY
 from .._utils.folders import FCS_FOLDER
 from .._utils.layers import obs_of
-from ..cohort._gathering import Selection, gather_part, sketch_size, survey_part
+from ..cohort._gathering import SURVEYED_EVENTS, Selection, gather_part, sketch_size, survey_part, survey_size
 from ..cohort._labelling import Labelling, label_part
 from ..cohort._parts import HeldPart, Part, Prepare
 from ..cohort._pooling import pool, pool_tallies
 from ..cohort._running import for_each_part, threads_of_workers
+from ..io._barcode_key import BARCODE, Key, barcoded_samples, split_by_barcode
 from ..io._fcs import Plan, plan_reading, read_planned, sample_table, with_samples
 from ..io._gated import gate_table, read_planned_gates
 from ..io._keywords import open_data_set, parameter_values
@@ -29,12 +30,14 @@ from ..io._panel import check_entries
 from ..io._panel_table import Entry, read_panel_table
 from ..io._paths import find_files
 from ..io._write import export_names
+from ..pp._debarcode import follow_key
 from ._choices import Choices
 from ._layout import find_layout
+from ._model import Fitted
 from ._privacy import drop_private_keywords
 from ._settings import MANY_EVENTS, StudySettings
+from ._steps import Barcodes
 
-_SURVEYED_EVENTS, _LEAST_PER_FILE = 100_000, 500
 # Each part costs a fraction of a second, however small it is.
 _EVENTS_PER_PART = 250_000
 _MIN_CELLS = 100
@@ -52,13 +55,13 @@ class Study:
     panel: Sequence[Entry] = ()
 
     @classmethod
-    def open(
-        cls, settings: StudySettings, known_names: dict[str, str], known_panel: list[Entry], choices: Choices
-    ) -> Self:
+    def open(cls, settings: StudySettings, known: Fitted | None, choices: Choices) -> Self:
         """Read the keywords and the sheet. An earlier run's renamings and panel hold wherever they find a channel."""
-        for name in ("samples", "panel", "spillover"):
+        for name in ("samples", "panel", "spillover", "barcodes"):
             if (path := getattr(settings, name)) is not None and not path.is_file():
                 raise ValueError(f"--{name}: there is no file {path}.")
+        known_names, known_panel = (known.rename, known.panel) if known else ({}, [])
+        key = (known.recipe.barcodes.adapt_to(settings) if known else Barcodes.of(settings)).key
         data_sets = [open_data_set(file, None) for file in find_files(settings.folder)]
         names = {
             name for each in data_sets if known_names for part in "ns" for name in parameter_values(each.keywords, part)
@@ -74,21 +77,24 @@ class Study:
         )
         if not (n_events := sum(layout.n_events for layout in plan.layouts)):
             raise ValueError(f"The files in {settings.folder} hold no events.")
-        layout, evidence = find_layout(plan, settings)
-        if layout == "gates":
+        layout, evidence = ("samples", "") if key else find_layout(plan, settings)
+        if key:
+            plan = plan._replace(samples=barcoded_samples(plan.files, key, settings.samples))
+        elif layout == "gates":
             plan = plan._replace(files=gate_table(data_sets, settings.samples))
         else:
             plan = with_samples(plan, settings.samples, every_row=settings.folder.is_dir())
         choices["Files"] = (
             f"{len(data_sets)}, one per {layout.removesuffix('s')}, {evidence}"
             if plan.samples is None
-            else f"{len(data_sets)}, split into {len(plan.samples)} samples by the channel that numbers them"
+            else f"{len(data_sets)}, split into {plan.samples['sample'].nunique()} samples by "
+            + ("their barcodes" if key else "the channel that numbers them")
         )
         needs_all = layout == "gates" or settings.gates is not None or settings.cells_per_sample is not None
         is_sketched = n_events > MANY_EVENTS and not needs_all if settings.sketch is None else settings.sketch
         # Workers have working folders of their own.
         gates = Path(settings.gates).absolute() if settings.gates and Path(settings.gates).is_file() else settings.gates
-        read = partial(_read, gates=gates, keep_keywords=settings.keep_keywords)
+        read = partial(_read, key=key, gates=gates, keep_keywords=settings.keep_keywords)
         return replace(cls.of(plan, export_names(plan.files), read, settings, is_sketched), panel=entries)
 
     @classmethod
@@ -116,8 +122,7 @@ class Study:
     @property
     def n_surveyed(self) -> int:
         """The events of each file that choices are made on, and that show the cleaning."""
-        is_small = self.n_events <= _SURVEYED_EVENTS
-        return _SURVEYED_EVENTS if is_small else max(_SURVEYED_EVENTS // len(self.exports), _LEAST_PER_FILE)
+        return SURVEYED_EVENTS if self.n_events <= SURVEYED_EVENTS else survey_size(len(self.exports))
 
     @property
     def n_jobs(self) -> int | None:
@@ -164,8 +169,19 @@ class Study:
         return pool(for_each_part(step, self.parts, self.settings.scheduler, title), self.plan.table, "sample")
 
 
-def _read(plan: Plan, gates: Path | str | None, keep_keywords: bool) -> AnnData:
-    events = read_planned_gates(plan) if "gate" in plan.files else read_planned(plan)
+def read_samples(plan: Plan, key: Key | None) -> AnnData:
+    """Read files, and give each event its sample."""
+    events = read_planned(plan._replace(samples=None) if key else plan)
+    if key and plan.samples is not None and events.n_obs:
+        follow_key(events, key)
+        events.obs = split_by_barcode(
+            obs_of(events), plan.samples, events.obs[f"{BARCODE}_nearest"].cat.codes.to_numpy()
+        )
+    return events
+
+
+def _read(plan: Plan, key: Key | None, gates: Path | str | None, keep_keywords: bool) -> AnnData:
+    events = read_planned_gates(plan) if "gate" in plan.files else read_samples(plan, key)
     if gates is not None:  # before the keywords go, since a workspace knows its samples by them
         io.read_gates(events, gates, terminal_only=True)
     if not keep_keywords:

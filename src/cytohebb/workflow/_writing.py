@@ -6,6 +6,7 @@ from pathlib import Path
 from .._store.labels import UNASSIGNED
 from .._utils.folders import FCS_FOLDER, results_in
 from ..cohort._labelling import POPULATION
+from ..io._barcode_key import BARCODE
 from ..io._csv import write_csv
 from ..io._h5ad import write_h5ad
 from ..io._write import LABEL_TABLE, LabelRow, label_rows, write_label_table
@@ -41,6 +42,8 @@ def _labels(results: Results) -> list[LabelRow]:
     names = clusters["name"].replace(UNASSIGNED, "discarded")
     numbered = label_rows(model.fitted.method, [*clusters.index, UNASSIGNED], dict(clusters["description"]))
     rows = [(channel, number, str(names.get(label, label)), text) for channel, number, label, text in numbered]
+    if key := model.fitted.recipe.barcodes.key:
+        rows += label_rows(BARCODE, [*key, UNASSIGNED], {})
     if results.record.gates:
         rows += label_rows("gate", [*results.record.gates, None], {})
     if model.is_named:
