@@ -425,8 +425,8 @@ def assert_refused(call, adata, message):
 
 def test_every_public_function_is_in_the_table():
     public = {f"{space}.{name}" for space in ("tl", "get", "pl") for name in getattr(ch, space).__all__}
-    # These two need a cytometer's linear values, which the table's object does not have.
-    assert set(CALLS) == set(KNOWN) == (public | {"pp.neighbors"}) - {"get.spillover", "pl.barcodes"}
+    # These need linear values or a preprocessing step that the table's object has not had.
+    assert set(CALLS) == set(KNOWN) == (public | {"pp.neighbors"}) - {"get.spillover", "pl.barcodes", "pl.batches"}
 
 
 @pytest.mark.parametrize("name", CALLS)

@@ -40,6 +40,7 @@ def test_adata_comes_first(function):
 def test_options_are_keyword_only(function):
     # The first parameter says what to work on, even where it has a default, as a data set's size does
     _, *parameters = inspect.signature(function).parameters.values()
+    parameters = parameters[function is ch.pp.correct_batches :]  # its column stands second, as in scanpy's harmony
     assert not [p.name for p in parameters if p.default is not p.empty and p.kind is not p.KEYWORD_ONLY]
 
 

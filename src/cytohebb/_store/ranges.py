@@ -95,7 +95,7 @@ def are_transformed(adata: AnnData) -> NDArray[np.bool_]:
 
 def is_restored(adata: AnnData) -> bool:
     """Tell whether the user has undone our steps by copying the raw values back into ``X``."""
-    has_changed = (record.compensated(adata) | record.normalized(adata) | record.has_transform(adata)).any()
+    has_changed = (record.adjusted(adata) | record.has_transform(adata)).any()
     return bool(has_changed and equals_raw(adata).all())
 
 
@@ -136,7 +136,7 @@ def changed_since_read(adata: AnnData) -> NDArray[np.bool_]:
     by_others = (words == record.CHANGED_ELSEWHERE) | (
         (words == record.UNTRANSFORMED) & (was_linear and look_transformed(adata))
     )
-    return by_others | transformed_by_us(adata) | record.compensated(adata) | record.normalized(adata)
+    return by_others | transformed_by_us(adata) | record.adjusted(adata)
 
 
 def values_as_read(adata: AnnData) -> Any:

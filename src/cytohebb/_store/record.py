@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 from .._utils.layers import obs_of, var_of
 from .versions import parameters_from_version_1, read_entry, write_entry
 
-RAW, STEPS, SCALED_BY, NORMALIZED = "raw", "preprocessing", "scaled_by", "normalized"
+RAW, STEPS, SCALED_BY = "raw", "preprocessing", "scaled_by"
+NORMALIZED, CORRECTED = "normalized", "batch_corrected"
 UNTRANSFORMED, DECLARED_READY, CHANGED_ELSEWHERE = "none", "ready as read", "changed elsewhere"
 PARAMETERS = {"arcsinh": ("cofactor",), "logicle": ("t", "m", "w", "a")}
 _COLUMNS = [f"{name}_{parameter}" for name, parameters in PARAMETERS.items() for parameter in parameters]
@@ -26,7 +27,7 @@ PYTOMETRY_RAW = "original"
 def start_record(adata: AnnData, **facts: Any) -> None:
     """Note that ``X`` holds the values as read."""
     adata.var["compensated"], adata.var["transform"] = False, UNTRANSFORMED
-    for frame, names in ((var_of(adata), [*_COLUMNS, NORMALIZED]), (obs_of(adata), [SCALED_BY])):
+    for frame, names in ((var_of(adata), [*_COLUMNS, NORMALIZED, CORRECTED]), (obs_of(adata), [SCALED_BY])):
         for name in set(names) & set(frame.columns):
             del frame[name]
     write_entry(adata, STEPS, {"steps": []} | read_entry(adata, STEPS) | facts)
@@ -49,6 +50,16 @@ def compensated(adata: AnnData) -> NDArray[np.bool_]:
 def normalized(adata: AnnData) -> NDArray[np.bool_]:
     """Tell for each channel whether we have normalised it by beads."""
     return _flags(adata, NORMALIZED)
+
+
+def corrected(adata: AnnData) -> NDArray[np.bool_]:
+    """Tell for each channel whether we have corrected it for batches."""
+    return _flags(adata, CORRECTED)
+
+
+def adjusted(adata: AnnData) -> NDArray[np.bool_]:
+    """Tell for each channel whether it has had any of these three."""
+    return compensated(adata) | normalized(adata) | corrected(adata)
 
 
 def _flags(adata: AnnData, name: str) -> NDArray[np.bool_]:

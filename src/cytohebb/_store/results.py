@@ -49,7 +49,7 @@ _AS_IN_SCANPY = {
     "tsne": {"map": ("obsm", "X_tsne")},
 }
 # Other functions read these by name, so they are taken even while they are absent.
-_RESERVED = (GRAPH_KEY, "meta", "files", STEPS, SCALED_BY, SKETCH_WEIGHT, TALLY)
+_RESERVED = (GRAPH_KEY, "meta", "files", "beads", "batches", STEPS, SCALED_BY, SKETCH_WEIGHT, TALLY)
 
 
 def fields_of(tool: str, key: str) -> dict[str, tuple[str, str]]:

@@ -45,6 +45,9 @@ class Part:
         prepared = prepare(events) if prepare else None
         return prepared if isinstance(prepared, AnnData) else events
 
+    def catch_up(self, step: Prepare) -> None:
+        """Take events that are held, and prepared already, through one more step. These are read anew each time."""
+
     def fingerprint(self, events: AnnData, *settings: Any) -> str:
         """Sum up what a result depends on. It goes by the prepared values, since functions cannot be compared."""
         files = [(status.st_size, status.st_mtime_ns) for each in self.plan.data_sets for status in [each.path.stat()]]
@@ -69,6 +72,10 @@ class HeldPart(Part):
             prepare(self._held["read"])
             self._held["prepared"] = self._held["read"]
         return self._held["read"]
+
+    def catch_up(self, step: Prepare) -> None:
+        """Take the events through it."""
+        step(self._held["prepared"])
 
 
 def following(events: AnnData, prepare: Prepare, decisions: dict[str, Any]) -> AnnData | None:

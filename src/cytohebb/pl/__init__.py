@@ -1,6 +1,7 @@
 """Plots."""
 
 from ._barcodes import barcodes
+from ._batches import batches
 from ._biaxial import biaxial
 from ._clean import clean
 from ._confusion import confusion
@@ -15,6 +16,7 @@ from ._sweep import sweep
 
 __all__ = [
     "barcodes",
+    "batches",
     "biaxial",
     "clean",
     "confusion",

@@ -1,5 +1,6 @@
 """Preprocessing."""
 
+from ._batches import correct_batches
 from ._beads import normalize_beads
 from ._clean import clean
 from ._compensate import compensate
@@ -12,6 +13,7 @@ __all__ = [
     "arcsinh",
     "clean",
     "compensate",
+    "correct_batches",
     "debarcode",
     "logicle",
     "mark_ready",

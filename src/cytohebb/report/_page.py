@@ -25,6 +25,8 @@ def write_report(results: Results, folder: Path) -> None:
         "frequencies": lambda: pl.frequencies(tally, key),
         "distributions": lambda: pl.distributions(cells, batch, markers=results.model.markers),
     }
+    if "batches" in cells.uns:
+        plots["distributions"] = lambda: pl.batches(cells)
     joined = None
     if "separation" in cells.uns:
         plots["separation"] = lambda: pl.separation(cells, key, stored="separation")
@@ -70,6 +72,7 @@ def write_report(results: Results, folder: Path) -> None:
         abundance=results.tables.get("differential_abundance"),
         joined=joined,
         batch=batch,
+        is_corrected="batches" in cells.uns,
         dominated=results.dominated,
     )
     (folder / "report.html").write_text(page, encoding="utf-8")

@@ -1,20 +1,27 @@
 """The columns of the sample sheet that a run compares by."""
 
-from typing import Self
+from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 from anndata import AnnData
 from pydantic import BaseModel
 
 from .. import get
+from .._utils.layers import obs_of
+from ..pp._batch_fitting import are_confounded, as_flags
 from ._choices import Choices
 from ._settings import StudySettings
+
+_ANCHOR_HEADINGS = ("anchor", "anchors", "is_anchor", "reference", "is_reference")
 
 
 class Design(BaseModel, frozen=True, defer_build=True):
     """The batches, and the comparison of abundances if there is one."""
 
     batch: str | None = None
+    anchors: str | None = None
+    protected: list[str] = []  # from the batch correction
     condition: str | None = None
     reference: str | None = None
     paired: str | None = None
@@ -28,17 +35,29 @@ class Design(BaseModel, frozen=True, defer_build=True):
         paired = _column(files, "paired", settings.paired, usual=False)
         if condition is None and (paired or settings.reference):
             raise ValueError("--paired and --reference need conditions. Name the sheet's column with --condition.")
-        return cls(batch=batch, condition=condition, reference=settings.reference, paired=paired)
+        anchors = _column(files, "anchors", settings.anchors, usual=False)
+        if anchors and (as_flags(files[anchors]) is None or batch is None):
+            raise ValueError(f"--anchors: the column {anchors!r} must say yes or no of each sample, beside its batch.")
+        usual = (name for name in files.columns if batch and name.casefold() in _ANCHOR_HEADINGS)
+        anchors = anchors or next((name for name in usual if np.any(as_flags(files[name]))), None)
+        shared: dict[str, Any] = {"batch": batch, "anchors": anchors, "protected": [condition] if condition else []}
+        return cls(**shared, condition=condition, reference=settings.reference, paired=paired)
 
     def tried_on(self, cells: AnnData, settings: StudySettings, choices: Choices) -> Self:
         """Try the comparison before the clustering. One that cannot be made is an error only if it was asked for."""
         try:
+            if self.batch and self.condition:
+                pairs = obs_of(cells)[[self.batch, self.condition]].set_axis(["batch", "group"], axis="columns")
+                if are_confounded(pairs.drop_duplicates().astype(str)):
+                    raise ValueError(
+                        f"{self.batch} and {self.condition} coincide, so nothing tells their effects apart."
+                    )
             table = self.compare(cells, "sample")
         except ValueError as error:
             if settings.condition or settings.paired or settings.reference:
                 raise
             choices["Comparison"] = f"none: {error}"
-            return type(self)(batch=self.batch)
+            return self.model_copy(update={"condition": None})
         if table is not None:
             pairing = f"paired by {self.paired}" if self.paired else "taken as independent (see --paired)"
             choices["Comparison"] = f"each {self.condition} against {table['reference'][0]}, with the samples {pairing}"

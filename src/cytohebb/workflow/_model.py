@@ -1,10 +1,10 @@
 """All that a run fitted, as JSON and plain arrays."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 from zipfile import BadZipFile
 
 import numpy as np
@@ -18,17 +18,22 @@ from .._store.groups import SKETCH_WEIGHT, cell_weights
 from .._store.labels import UNASSIGNED
 from .._store.record import DECLARED_READY
 from .._utils.compute import computing
+from .._utils.layers import obs_of
 from ..cohort._labelling import POPULATION, Labelling
 from ..core.sketch import draw
 from ..io._panel_table import Entry
 from ..io._paths import PathLike
+from ..pp._batch_fitting import Drawn
+from ._batches import Earlier, fit_batches, keep_cells
 from ._choices import Choices
+from ._design import Design
 from ._settings import Settings, StudySettings
 from ._steps import Recipe, Stored
 
 # Raise it when a saved model changes its meaning or layout, and migrate the older ones in `Model.load`.
 MODEL_FORMAT = 1
 _FOLDER, _DESCRIPTION, _CELLS = "model", "model.json", "cells.npz"
+_LANDMARKS, _DESCRIBED = "landmarks.npz", ("group", "sample", "anchor")
 _MOST_CELLS = 500_000
 
 
@@ -75,6 +80,8 @@ class Model:
         The ``recipe`` of steps, the ``clusters`` with their descriptions and names, and the ``method``.
     cells
         Up to 500,000 of the clustered cells, whose vote labels new ones.
+    landmarks
+        About 20,000 cells with all markers, onto which new batches are fitted.
 
     Examples
     --------
@@ -85,9 +92,10 @@ class Model:
 
     fitted: Fitted
     cells: Cells
+    landmarks: Drawn | None = field(default=None, kw_only=True)
 
     @classmethod
-    def of(cls, cells: AnnData, recipe: Recipe, panel: list[Entry], settings: Settings) -> Self:
+    def of(cls, cells: AnnData, recipe: Recipe, panel: list[Entry], settings: Settings, design: Design) -> Self:
         """Make the model of cells that were clustered and annotated."""
         table = cells.uns[POPULATION]["clusters"].drop(UNASSIGNED, errors="ignore")
         clusters = {
@@ -101,6 +109,7 @@ class Model:
         return cls(
             Fitted(recipe=recipe, panel=panel, clusters=clusters, cytohebb_version=version("cytohebb"), **known),
             Cells(values, codes[rows], (weights * cell_weights(cells)[rows]).astype(np.float32)),
+            landmarks=keep_cells(cells, recipe, design, settings.seed),
         )
 
     @classmethod
@@ -118,6 +127,11 @@ class Model:
                 with np.load(folder / _CELLS, allow_pickle=False) as arrays:
                     model = cls(Fitted.model_validate(stored), Cells(**arrays))
                 model._check_cells()
+                if (folder / _LANDMARKS).is_file():
+                    with np.load(folder / _LANDMARKS, allow_pickle=False) as arrays:
+                        table = pd.DataFrame({name: arrays[name] for name in _DESCRIBED})
+                        shape = len(table), len(model.fitted.recipe.markers.measured)
+                        model = replace(model, landmarks=Drawn(arrays["values"].reshape(shape), table))
         except (BadZipFile, EOFError, KeyError, OSError, TypeError, ValueError) as error:
             raise ValueError(f"The model in {folder} is damaged. Copy it again, or repeat the run.") from error
         if is_later:
@@ -134,10 +148,13 @@ class Model:
             raise ValueError("The cells do not fit the description.")
 
     def save(self, results: PathLike) -> None:
-        """Write ``model/model.json`` and ``model/cells.npz`` in a folder."""
+        """Write the folder ``model`` within a folder."""
         (folder := Path(results).expanduser() / _FOLDER).mkdir(parents=True, exist_ok=True)
         (folder / _DESCRIPTION).write_text(self.fitted.model_dump_json(indent=2) + "\n", encoding="utf-8")
         np.savez(folder / _CELLS, **self.cells._asdict())
+        if self.landmarks is not None:
+            described: Any = {name: np.array(self.landmarks.table[name].tolist()) for name in _DESCRIBED}
+            np.savez(folder / _LANDMARKS, values=self.landmarks.values, **described)
 
     @property
     def markers(self) -> list[str]:
@@ -162,6 +179,17 @@ class Model:
         """Return a copy with other values for some fields of ``fitted``."""
         return replace(self, fitted=self.fitted.model_copy(update=changes))
 
+    def for_files(self, recipe: Recipe, panel: list[Entry]) -> Self:
+        """Return the model as later files took it, which may lack some of the markers that are only reported."""
+        columns = [self.fitted.recipe.markers.measured.index(name) for name in recipe.markers.measured]
+        landmarks = self.landmarks and self.landmarks._replace(values=self.landmarks.values[:, columns])
+        return replace(self.with_changes(recipe=recipe, panel=panel), landmarks=landmarks)
+
+    @property
+    def earlier(self) -> Earlier:
+        """What new batches are fitted onto."""
+        return Earlier(self.fitted.recipe, self.landmarks)
+
     def reference(self) -> AnnData:
         """Return the reference cells, with their cluster in ``obs[method]``."""
         values, clusters, weights = self.cells
@@ -178,7 +206,9 @@ class Model:
     def predict(self, events: AnnData, *, n_jobs: int | None = None) -> pd.Series:
         """Return the population of each event as read, which is missing if it is left out or discarded."""
         settings, prepared = StudySettings(folder=".", out="."), events.copy()
-        self.fitted.recipe.adapt(events.copy(), settings, Choices(lambda _: None)).apply(prepared)
+        (recipe := self.fitted.recipe.adapt(events.copy(), settings, Choices(lambda _: None))).apply(prepared)
+        design = Design.of(obs_of(events), settings)
+        fit_batches(prepared, recipe, design, settings, self.earlier, lambda _: None).apply(prepared)
         labelling = Labelling.by_reference(
             self.labeller(n_jobs), self.fitted.method, n_jobs, populations=self.populations
         )

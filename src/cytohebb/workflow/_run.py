@@ -17,6 +17,7 @@ from ..cohort._labelling import POPULATION, Found, Labelling
 from ..core.parallel import one_library_thread
 from ..io._panel_table import Entry
 from ..io._paths import PathLike, find_files
+from ._batches import fit_batches, hidden_batches
 from ._choices import Choices, Say
 from ._design import Design
 from ._fit import measure_shifts
@@ -115,15 +116,26 @@ def _analyse(settings: StudySettings, model: Model | None, command: list[str], s
         cells = study.gather(recipe.apply, recipe.markers.clustered, draft, choices)
         tell_preparation(cells, recipe, choices)
         design = design.tried_on(cells, settings, choices)
+        tell = partial(choices.__setitem__, "Batches")
+        recipe = recipe.with_batches(
+            fit_batches(cells, recipe, design, settings, model.earlier if model else None, tell)
+        )
+        recipe.batches.apply(cells)
+        for part in study.parts:
+            part.catch_up(recipe.batches.apply)
 
         if model is None:
             assert isinstance(settings, Settings)
-            model = _cluster(cells, recipe, list(study.panel), settings, choices)
+            model = _cluster(cells, recipe, list(study.panel), settings, design, choices)
         else:
-            model = _transfer(cells, model.with_changes(recipe=recipe, panel=list(study.panel)), settings, choices)
+            model = _transfer(cells, model.for_files(recipe, list(study.panel)), settings, choices)
         say("Labelling all events")
         tally = study.label(recipe.apply, _labelling(study, cells, model, gates), draft)
         tell_events(cells, tally, study, choices)
+        if design.batch is None and (
+            finding := hidden_batches(cells, tally, POPULATION if model.is_named else model.fitted.method)
+        ):
+            choices["Batches"] = finding
         record = Record(
             command=settings.command(*command),
             choices=choices,
@@ -163,14 +175,16 @@ def _annotate(cells: AnnData, key: str, markers: list[str]) -> None:
     tl.annotate(cells, key, markers=markers, gates="gate" if is_gated else None)
 
 
-def _cluster(cells: AnnData, recipe: Recipe, panel: list[Entry], settings: Settings, choices: Choices) -> Model:
+def _cluster(
+    cells: AnnData, recipe: Recipe, panel: list[Entry], settings: Settings, design: Design, choices: Choices
+) -> Model:
     key, markers = settings.method, recipe.markers.clustered
     choices.say(f"Clustering {cells.n_obs:,} cells")
     _METHODS[key](
         cells, markers=markers, resolution=settings.resolution, random_state=settings.seed, n_jobs=settings.threads
     )
     _annotate(cells, key, markers)
-    model = Model.of(cells, recipe, panel, settings)
+    model = Model.of(cells, recipe, panel, settings, design)
     choices["Clusters"] = (
         f"{len(model.populations)} by {key}, at resolution {settings.resolution:g} with seed {settings.seed}"
     )

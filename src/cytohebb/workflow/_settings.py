@@ -55,6 +55,10 @@ class StudySettings(BaseModel):
     reference: str | None = _says("The condition to compare the others with. Default: that of the first file.")
     paired: str | None = _says("The sheet's column that pairs the samples, such as the donor.")
     batch: str | None = _says("The sheet's column with the batches. Default: 'batch', if there is one.")
+    correct_batches: bool = _says("Align the batches, if the sheet has any.", True)
+    anchors: str | None = _says(
+        "The sheet's yes/no column that marks each batch's reference sample. Default: 'anchor' or 'reference'."
+    )
     layout: Literal["samples", "gates"] | None = _says(
         "What each file is. Default: found from the sheet and the files."
     )
@@ -107,10 +111,12 @@ class StudySettings(BaseModel):
     @model_validator(mode="after")
     def _check_together(self) -> Self:
         needs = {"spillover": "compensate", "barcodes": "debarcode", "cofactor": "transform"}
-        needs |= {"keep_gate": "clean", "cuts": "clean"}
+        needs |= {"anchors": "correct_batches", "keep_gate": "clean", "cuts": "clean"}
         for name, step in (needs | {"sketch_cells": "sketch", "scheduler": "sketch"}).items():
             if getattr(self, name, None) not in (None, {}) and not getattr(self, step):
-                raise ValueError(f"{option_of(name)} has no effect with --no-{step}. Leave out one of them.")
+                raise ValueError(
+                    f"{option_of(name)} has no effect with {option_of(f'no_{step}')}. Leave out one of them."
+                )
         if self.sketch and (self.cells_per_sample or self.layout == "gates"):
             raise ValueError(
                 "--sketch takes all events of one file per sample. Leave out --cells-per-sample and --layout."

@@ -16,8 +16,11 @@ from .._store.ranges import look_transformed, transformed_files
 from .._store.results import Target
 from .._utils.layers import var_of
 from .._utils.names import list_some
+from ..core.batches import Curves
 from ..io._barcode_key import BARCODE, Key, read_key
 from ..io._spillover import read_spillover_table
+from ..pp._batch_fitting import Correction
+from ..pp._batches import follow_correction
 from ..pp._beads import find_baseline, follow_baseline
 from ..pp._clean import clean_by_cuts
 from ..pp._compensate import follow_plans
@@ -304,6 +307,54 @@ def _refuse_mixed_scales(survey: AnnData) -> None:
         )
 
 
+class Curve(Stored):
+    """What some evenly spaced values from ``low`` to ``high`` become."""
+
+    low: float
+    high: float
+    after: list[float]
+
+
+class Batches(Step):
+    """A curve for each batch and marker. It is fitted last, on the cells to cluster, and so starts empty."""
+
+    column: str | None = None  # None if all files are one batch
+    curves: dict[str, dict[str, Curve]] = {}
+    files: dict[str, list[int]] = {}  # checksums of the names of each batch's files
+
+    @classmethod
+    def of(
+        cls, column: str | None, correction: Correction, files: dict[str, list[int]], known: dict[str, dict[str, Curve]]
+    ) -> Self:
+        """Store a correction beside the curves of some known batches."""
+        curves = {
+            batch: {
+                marker: Curve(low=before[0], high=before[-1], after=after.tolist())
+                for marker, before, after in zip(correction.markers, *each, strict=True)
+            }
+            for batch, each in correction.curves.items()
+        }
+        return cls(column=column, curves=known | curves, files=files)
+
+    @classmethod
+    def fit(cls, survey: AnnData, settings: Settings) -> Self:
+        return cls()
+
+    def apply(self, events: AnnData) -> None:
+        curves = {
+            batch: Curves(
+                np.array([np.linspace(each.low, each.high, len(each.after)) for each in own.values()]),
+                np.array([each.after for each in own.values()]),
+            )
+            for batch, own in self.curves.items()
+        }
+        if curves:
+            follow_correction(events, self.column, Correction([*next(iter(self.curves.values()))], curves, {}))
+
+    def describe(self) -> str:
+        return ""
+
+
 class Recipe(Stored):
     """The steps, in their order."""
 
@@ -313,6 +364,7 @@ class Recipe(Stored):
     compensation: Compensation
     cleaning: Cleaning
     transform: Transform
+    batches: Batches = Field(default_factory=Batches)
 
     @classmethod
     def fit(cls, survey: AnnData, settings: Settings, choices: Choices) -> Self:
@@ -321,8 +373,13 @@ class Recipe(Stored):
         return cls._taken(((name, kind.fit(survey, settings)) for name, kind in kinds), survey, choices)
 
     def adapt(self, survey: AnnData, settings: StudySettings, choices: Choices) -> Self:
-        """Do the same for later files."""
-        return self._taken(((name, step.adapt(survey, settings)) for name, step in self), survey, choices)
+        """Do the same for later files, whose batches are yet to be fitted."""
+        steps = self.with_batches(Batches())
+        return self._taken(((name, step.adapt(survey, settings)) for name, step in steps), survey, choices)
+
+    def with_batches(self, batches: Batches) -> Self:
+        """Return the recipe with another last step."""
+        return self.model_copy(update={"batches": batches})
 
     @classmethod
     def _taken(cls, steps: Iterator[tuple[str, Step]], survey: AnnData, choices: Choices) -> Self:

@@ -83,6 +83,11 @@ def tell_names_and_fit(results: Results, choices: Choices) -> None:
         poor = [f"{name}" for name in fit.index[~fit["fits"]]]
         choices["Fit"] = (
             f"poor in {len(poor)} of {len(fit)} sample(s): {list_some(poor)}. See fit.csv"
+            + (
+                ""
+                if results.record.design.batch
+                else ". If they are a new batch, say so in a column 'batch' of a sheet"
+            )
             if poor
             else f"good in all {len(fit)} sample(s)"
         )
