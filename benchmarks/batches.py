@@ -50,7 +50,7 @@ def cytonorm(adata: AnnData) -> np.ndarray:
     import cytonormpy
 
     kinds = np.where(adata.obs.get("anchor", np.zeros(adata.n_obs, bool)), "ref", "other")
-    obs = adata.obs[["batch", "sample"]].astype(str).assign(reference=kinds)
+    obs = adata.obs[["batch", "sample"]].astype(str).assign(reference=kinds, batch=pd.factorize(adata.obs["batch"])[0])
     obs["file_name"] = obs["sample"] + obs["reference"]
     copy = AnnData(adata.X.copy(), obs=obs, var=adata.var[[]], layers={"compensated": adata.X.copy()})
     model = cytonormpy.CytoNorm()

@@ -116,6 +116,13 @@ CALLS = {
     "get.frequencies": (lambda a: ch.get.frequencies(a, "gate"), returned),
     "get.medians": (lambda a: ch.get.medians(a, "gate", by="sample"), returned),
     "get.differential_abundance": (lambda a: ch.get.differential_abundance(a, "gate", "condition"), returned),
+    "get.differential_state": (
+        lambda a: ch.get.differential_state(
+            a, "gate", "condition", markers=detector(a, 0), thresholds={detector(a, 0): 9e3}
+        ),
+        lambda _, table: table.sort_values(["cluster", "statistic"])[["n", "value", "p"]].to_numpy(),
+    ),
+    "get.thresholds": (lambda a: ch.get.thresholds(a, markers=detector(a, 0)), returned),
     "get.splits": (lambda a: ch.get.splits(a)[["description", "valley", "threshold"]].head(1), returned),
     "get.technology": (ch.get.technology, returned),
     "pl.biaxial": (lambda a: ch.pl.biaxial(a, detector(a, 0), detector(a, 1), color="gate"), drawing),
@@ -273,7 +280,7 @@ REFUSALS = {
     "one cell": {
         NEED_K + "|tl.silhouette": "smaller (k|perplexity)|has 1 (groups|clusters)",
         "tl.transfer": "at least two cells",
-        "get.differential_abundance": "needs two",
+        "get.differential_.*": "needs two",
         "pl.kdistance": "cells",
         "pl.sweep": "other cells",
     },
@@ -349,6 +356,10 @@ KNOWN = {
     "get.differential_abundance": lambda found, a: np.allclose(
         found.set_index("cluster")["fraction"].sort_index(), percent(a, "sample", "gate").loc[["s3", "s4"]].mean() / 100
     ),
+    "get.differential_state": lambda found, a: (
+        a.n_obs < 100 or np.allclose(found[::2, 1], by_hand(a)["CD3"].median().unstack()[["s3", "s4"]].mean(axis=1))
+    ),
+    "get.thresholds": lambda found, a: a.n_obs == 1 or 8_000 < found["threshold"].iloc[0] < 14_000,
     "get.splits": lambda found, a: list(found["valley"]) == [True] * (a.n_obs > 1),
     "get.technology": lambda found, _: found == "flow",
     "pl.biaxial": says(lambda a: a.obs["gate"]),
@@ -425,8 +436,9 @@ def assert_refused(call, adata, message):
 
 def test_every_public_function_is_in_the_table():
     public = {f"{space}.{name}" for space in ("tl", "get", "pl") for name in getattr(ch, space).__all__}
-    # These need linear values or a preprocessing step that the table's object has not had.
-    assert set(CALLS) == set(KNOWN) == (public | {"pp.neighbors"}) - {"get.spillover", "pl.barcodes", "pl.batches"}
+    # These need linear values, a preprocessing step or a table of tests, and have tests of their own.
+    others = {"get.spillover", "pl.barcodes", "pl.batches", "pl.volcano", "pl.effects", "pl.hits", "pl.tree_effects"}
+    assert set(CALLS) == set(KNOWN) == (public | {"pp.neighbors"}) - others
 
 
 @pytest.mark.parametrize("name", CALLS)

@@ -74,7 +74,14 @@ class Page(HTMLParser):
 
 def test_a_study_from_files_to_report_and_again():
     printed = succeed("run fcs --out out --samples sheet.csv --paired donor --seed 3 --threads 1")
-    for choice in ("one per sample", "mass cytometry", "120 debris", "arcsinh(x / 5)", "DNA1 (dna)", "paired by donor"):
+    for choice in (
+        "one per sample",
+        "mass cytometry",
+        "120 debris",
+        "arcsinh(x / 5)",
+        "DNA1 (dna)",
+        "within each donor",
+    ):
         assert choice in printed
     counts = pd.read_csv("out/counts.csv", index_col="sample")
     assert counts.index.tolist() == [f"'=s{n}{MARKUP}" for n in range(6)]

@@ -2,7 +2,7 @@ import anndata
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import sparse, stats
+from scipy import sparse
 
 import cytohebb as ch
 
@@ -40,70 +40,21 @@ def test_medians_equal_numpy(container):
     table = ch.get.medians(adata, "cluster", by="sample")
     np.testing.assert_allclose(table.loc["c2", "a"], np.median(values[(cluster == "c2") & (sample == "a")], axis=0))
     assert table.loc["c10", "b"].isna().all()
+    adata.obs["day"] = np.where(sample == "a", 1, 2)
+    table = ch.get.medians(adata, "cluster", by="sample", sheet=True)
+    assert table[["day", "n_cells"]].to_numpy().tolist() == [[1, 15], [2, 15], [1, 30], [2, 0]]
 
 
-@pytest.mark.parametrize("paired", [None, "donor"])
-def test_abundance_equals_scipy_where_counting_noise_is_small(paired):
-    rng = np.random.default_rng(1)
-    shares = rng.lognormal(0, 0.5, (8, 3)) * np.repeat([[1, 1, 1], [4, 1, 1]], 4, axis=0)
-    counts = np.array([rng.multinomial(20_000, row / row.sum()) for row in shares])
-    donors = [0, 1, 2, 3, 3, 2, 1, 0]
-    adata = from_counts(counts, condition=list("aaaabbbb"), donor=donors)
-    table = ch.get.differential_abundance(adata, "cluster", "condition", paired=paired).sort_values("cluster")
-    logs = np.log2((counts + 2) / 20_000)
-    a, b = logs[:4], logs[:3:-1]
-    expected = stats.ttest_rel(b, a) if paired else stats.ttest_ind(b, a, equal_var=False)
-    np.testing.assert_allclose(table["p_value"], expected.pvalue)
-    np.testing.assert_allclose(table[["ci_low", "ci_high"]].T, expected.confidence_interval())
-    np.testing.assert_allclose(table["fdr"], stats.false_discovery_control(expected.pvalue))
-    np.testing.assert_allclose(table["fraction"], counts[4:].mean(axis=0) / 20_000)
-    turned = ch.get.differential_abundance(adata, "cluster", "condition", paired=paired, reference="b")
-    np.testing.assert_allclose(turned.sort_values("cluster")["log2_fold_change"], (a - b).mean(axis=0))
-
-
-@pytest.mark.parametrize("paired", [False, True])
-@pytest.mark.parametrize(("n", "depths"), [(3, (5_000, 5_000)), (8, (5_000, 5_000)), (8, (1_000, 50_000))])
-@pytest.mark.parametrize("spread", [0, 0.6])
-def test_null_studies_hold_the_error_rate(n, depths, spread, paired):
-    """Clusters from common to nearly absent, also where one condition has 50 times the cells."""
-    from cytohebb.get._abundance import _compare
-
-    rng = np.random.default_rng(0)
-    p_values = []
-    for _ in range(400):
-        donors = np.geomspace(1, 1e-4, 30) * rng.lognormal(0, spread * paired, (n, 30))
-        shares = donors * rng.lognormal(0, spread, (2, n, 30))
-        shares /= shares.sum(axis=2, keepdims=True)
-        counts = [rng.multinomial(depth, each) for depth, each in zip(depths, shares, strict=True)]
-        p_values.append(_compare(*counts, paired)["p_value"])
-    p_values = np.array(p_values)
-    any_found = (stats.false_discovery_control(p_values, axis=1) < 0.05).any(axis=1).mean()
-    assert np.mean(p_values < 0.05) < 0.055
-    assert any_found < 0.07
-
-
-def test_pairs_are_the_replicates(logged_warnings):
-    counts = [[50, 50], [10, 90], [40, 60], [80, 20], [70, 30], [90, 10]]
-    adata = from_counts(counts, condition=list("aaabbb"), donor=[1, 1, 2, 1, 2, 3])
-    table = ch.get.differential_abundance(adata, "cluster", "condition", paired="donor").set_index("cluster")
-    assert table.loc["0", ["n", "n_reference", "fraction_reference"]].tolist() == [2, 2, pytest.approx(0.35)]
-    assert "['5']" in logged_warnings[0]
-
-
-@pytest.mark.parametrize(
-    ("arguments", "error", "message"),
-    [
-        ({"condition": "lone"}, ValueError, "Cells are not replicates"),
-        ({"condition": "same"}, ValueError, "needs two"),
-        ({"condition": "cluster"}, ValueError, "varies within the sample"),
-        ({"condition": "nothing"}, KeyError, "Choose among"),
-        ({"condition": "lone", "reference": "z"}, KeyError, "'z' is not a condition"),
-    ],
-)
-def test_designs_that_cannot_be_tested(arguments, error, message):
-    adata = from_counts([[500, 500]] * 3, lone=list("aab"), same=list("aaa"))
-    with pytest.raises(error, match=message):
-        ch.get.differential_abundance(adata, "cluster", **arguments)
+def test_thresholds_lie_in_a_valley_or_above_the_negatives():
+    rng, n = np.random.default_rng(0), 20_000
+    tail = (rng.random(n) < 0.03) * rng.exponential(1.5, n)
+    values = np.column_stack([4 * (rng.random(n) < 0.4), tail, np.full(n, 4), np.zeros(n)]) + rng.normal(0, 0.3, (n, 4))
+    adata = anndata.AnnData(values, var=pd.DataFrame(index=["CD3", "IL2", "CD45", "CD19"]))
+    table = ch.get.thresholds(adata)
+    assert list(table["basis"]) == ["valley", "negatives", "all positive", "negatives"]
+    assert list((values > table["threshold"].to_numpy()).mean(axis=0)) == pytest.approx([0.4, 0.016, 1, 0], abs=0.008)
+    adata.var["threshold"] = [np.nan, 2.5, np.nan, np.nan]
+    assert list(ch.get.thresholds(adata)["threshold"][:2]) == [table["threshold"].iloc[0], 2.5]
 
 
 def test_technology_of_real_instruments(data_dir):

@@ -142,7 +142,8 @@ def test_a_run_corrects_and_its_model_takes_new_batches(tmp_path, sketch):
     later = ch.workflow.apply(tmp_path / "old/out", tmp_path / "new", **options)
     assert later.tables["fit"]["fits"].all()
     medians = [
-        each.tables["medians_by_sample"].loc[name] for each, name in ((first, "0"), (named, "CD4 T"), (later, "CD4 T"))
+        each.tables["medians_by_sample"].loc[name, MARKERS]
+        for each, name in ((first, "0"), (named, "CD4 T"), (later, "CD4 T"))
     ]
     assert np.ptp(pd.concat(medians), axis=0).max() < 0.15
     assert (

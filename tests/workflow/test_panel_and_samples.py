@@ -31,9 +31,9 @@ def test_the_panel_holds_for_naming_and_for_later_files(sizes, tmp_path):
     assert "found no such channel" in results.record.choices["Viability"]
     (tmp_path / "panel.csv").unlink()
     for later in (ch.workflow.apply("out", "fcs", out="more"), ch.workflow.name("out", {})):
-        medians = results.tables["medians_by_sample"]
+        medians = results.tables["medians_by_sample"].drop(columns="n_cells")
         pd.testing.assert_frame_equal(
-            later.tables["medians_by_sample"].loc[list(medians.index)],
+            later.tables["medians_by_sample"].loc[list(medians.index), medians.columns],
             medians,
             check_index_type=False,
             check_categorical=False,

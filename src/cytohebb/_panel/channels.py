@@ -134,6 +134,11 @@ def default_markers(adata: AnnData) -> NDArray[np.bool_]:
     return _roles(adata)[0]
 
 
+def state_markers(adata: AnnData) -> NDArray[np.bool_]:
+    """Tell for each channel whether it is measured within populations."""
+    return _roles(adata)[2]
+
+
 def type_markers(adata: AnnData) -> NDArray[np.bool_]:
     """Tell for each channel whether it enters distances by default."""
     _, types, states = _roles(adata)

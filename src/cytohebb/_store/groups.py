@@ -1,7 +1,7 @@
 """Cells grouped by columns of ``obs``, for tables and plots."""
 
 import zlib
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 import numpy as np
 import pandas as pd
@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from .._utils.arguments import obs_column
-from .._utils.layers import layer_values
+from .._utils.layers import dense_block, layer_values
 from .labels import NO_LABEL, NO_VALUE, UNASSIGNED, read_labels
 from .versions import read_entry
 
 SKETCH_WEIGHT, TALLY = "sketch_weight", "cohort"
-_MAX_TABLE_ENTRIES = 50_000_000
+_MAX_TABLE_ENTRIES, _BLOCK_ROWS = 50_000_000, 16_384
 
 
 def is_tally(adata: AnnData) -> bool:
@@ -123,6 +123,26 @@ def group_medians(
             values = _middle_values(values, groups, pd.Series(cell_weights(adata)))
         levels.append(values.groupby(groups, observed=False).median())
     return pd.concat(levels, axis=1).set_axis(index).set_axis(adata.var_names[columns], axis="columns")
+
+
+def group_means(
+    adata: AnnData,
+    codes: NDArray[np.integer],
+    n_groups: int,
+    columns: NDArray[np.intp],
+    layer: str | None,
+    terms: Callable[[NDArray[np.float64]], list[np.ndarray]],
+) -> NDArray[np.float64]:
+    """Average some functions of the finite values, as terms by groups by channels."""
+    weights, sums = cell_weights(adata), 0
+    for first in range(0, adata.n_obs, _BLOCK_ROWS):
+        rows = np.arange(first, min(first + _BLOCK_ROWS, adata.n_obs))
+        values = dense_block(layer_values(adata, layer), rows, columns.tolist()).astype(np.float64)
+        values[~(is_known := np.isfinite(values))] = 0
+        members = sparse.csc_array((weights[rows], codes[rows], np.arange(len(rows) + 1)), (n_groups, len(rows)))
+        sums += np.array([members @ is_known, *(members @ (term * is_known) for term in terms(values))])
+    sizes, *totals = np.asarray(sums)
+    return np.array(totals) / np.where(sizes > 0, sizes, np.nan)
 
 
 def _middle_values(values: pd.Series, groups: pd.Series, weights: pd.Series) -> pd.Series:

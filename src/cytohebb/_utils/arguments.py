@@ -42,7 +42,7 @@ def check_positive(name: str, value: Any) -> float:
     raise ValueError(f"{name} must be a finite number above 0, not {value!r}.")
 
 
-def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
+def check_choice(name: str, value: Any, choices: Collection[str | None]) -> None:
     """Refuse a value that is not among the choices."""
     if value not in choices:
         raise ValueError(f"{name} must be one of {list(choices)}, not {value!r}.")

@@ -31,6 +31,26 @@ adata
     An object on which :func:`cytohebb.tl.rhlc` has run.
 key
     The ``key_added`` of that run, or of a recut.""",
+    "design": """\
+adata
+    The cells, or a cohort's tally.
+clusters
+    The column of ``obs`` with the clusters, populations or gates.
+condition
+    The column of ``obs`` with each sample's condition. Samples without one are left out.
+reference
+    The condition to compare the others with. By default one that reads as a control, such as "ctrl", "mock" or "WT",
+    or else the first.
+paired
+    The column of ``obs`` with the donors, who are then the replicates. Samples of one donor and condition are pooled.
+    Conditions are compared within donors if most have both, and between them otherwise.
+covariates
+    What to adjust for: columns of ``obs``, or a formula such as ``"batch + sex + log(age)"``.
+trend
+    Take the condition as a number, such as a dose, and test the change with each unit ("linear") or with each step
+    to the next value ("rank"). Numbers of which most occur once are taken as "linear" by default.
+by
+    The column of ``obs`` with the samples.""",
     "run": """\
 random_state
     The seed. It gives the same result at any number of threads.

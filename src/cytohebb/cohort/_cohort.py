@@ -170,7 +170,7 @@ class Cohort:
         -------
         A tally with a row for each label of each file. ``X`` has the cells' medians, ``obs["sketch_weight"]`` their
         number, and ``uns["cohort"]["files"]`` what became of each file's events. :func:`cytohebb.get.frequencies`,
-        :func:`cytohebb.get.differential_abundance` and :func:`cytohebb.pl.frequencies` take it in place of all cells,
+        the two tests of differences and :func:`cytohebb.pl.frequencies` take it in place of all cells,
         and what needs cells refuses it. Writes ``fcs/``, ``counts.csv`` and ``frequencies.csv`` in ``out``.
         """
         require_cells(reference, "reference")
@@ -179,7 +179,8 @@ class Cohort:
             raise ValueError(f"The labels would replace obs[{key!r}]. Give them another name in the reference.")
         with computing(self._n_jobs) as workers:
             labeller = Labeller.of(reference, key, check_seed(random_state), workers, markers=markers)
-        labelling = Labelling.by_reference(labeller, key, self._worker_threads)
+        thresholds = get.thresholds(reference)["threshold"].to_dict()
+        labelling = Labelling.by_reference(labeller, key, self._worker_threads, thresholds=thresholds)
         version, finished = str(labelling.version), self.out / CHECKPOINTS / _FINISHED
         if finished.exists() and finished.read_text(encoding="utf-8") != version:
             if not overwrite:

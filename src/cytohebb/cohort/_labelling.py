@@ -17,6 +17,7 @@ from .._panel.channels import select_channels
 from .._store.files import rows_by
 from .._store.groups import SKETCH_WEIGHT, group_medians
 from .._store.labels import UNASSIGNED
+from .._store.thresholds import THRESHOLD, group_states
 from .._utils.compute import computing
 from .._utils.folders import CHECKPOINTS, FCS_FOLDER
 from .._utils.layers import obs_of, var_of
@@ -63,6 +64,7 @@ class Labelling:
     version: str | None = None  # sums up all that `find` goes by, if a rerun is to resume
     populations: dict[str, list[str]] | None = None  # the labels of each. Those of none are discarded.
     gates: list[str] = field(default_factory=list)  # of all parts, so that their numbers agree
+    thresholds: dict[str, float] = field(default_factory=dict)  # where each marker turns positive
     n_shown: int = 0  # the events of each file to keep for a plot of the cleaning
 
     @classmethod
@@ -164,7 +166,14 @@ def _tally(events: AnnData, unit: str, labelling: Labelling, found: Found) -> An
         }
     )
     counted = distinct != LEFT_OUT
-    return AnnData(medians[counted], obs=rows[counted].rename(index=str), var=var_of(events).iloc[columns])
+    var = (
+        var_of(events)
+        .iloc[columns]
+        .assign(**{THRESHOLD: lambda own: own.index.map(labelling.thresholds).astype(float)})
+    )
+    states = group_states(events, codes, len(distinct), columns, var[THRESHOLD].to_numpy())
+    layers: Any = {name: each[counted] for name, each in states.items()}
+    return AnnData(medians[counted], obs=rows[counted].rename(index=str), var=var, layers=layers)
 
 
 def _account(part: Part, events: AnnData, found: Found) -> pd.DataFrame:

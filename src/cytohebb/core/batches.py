@@ -24,7 +24,7 @@ _QUANTILES = np.array([0.04, 0.12, 0.25, 0.38, 0.5, 0.62, 0.75, 0.88, 0.96])
 # Before there are populations, the ends of a distribution count most: they depend least on the shares of cells.
 _FIRST_SAYS = np.array([1, 1, 0.3, 0.05, 0.05, 0.05, 0.1, 0.5, 1])
 _LEAST_IN_GROUP = 8  # cells of one population in one replicate
-_N_ROUNDS, _MOST_POPULATIONS, _NEIGHBORS = 2, 12, 20
+_N_ROUNDS, _MOST_POPULATIONS, _NEIGHBORS = 2, 8, 20
 _SLOPES = 1 / 3, 3.0
 _STIFFNESS, _FIRST_STIFFNESS, _RIGID = 0.03, 3.0, 1e4
 # How much the variances between replicates and between populations count against that between batches
@@ -71,7 +71,8 @@ def fit_curves(
     """
     lows, highs = np.quantile(cells.values, [0.001, 0.999], axis=0)
     # Ion counts pile up at zero, and no batch moves that.
-    is_pinned = (lows > -0.25) & (np.mean(cells.values <= 0, axis=0) > 0.01)
+    is_pinned = lows > -0.25
+    is_pinned &= np.any(is_pinned & (np.mean(cells.values <= 0, axis=0) > 0.05))
     lows = np.where(is_pinned, 0, lows)
     knots = np.linspace(lows, np.maximum(highs, lows + 1e-6 + 1e-3 * np.abs(lows)), N_KNOTS, axis=1, dtype=float)
     populations, stiffness = np.zeros(len(cells.values), np.intp), _FIRST_STIFFNESS

@@ -5,11 +5,13 @@ from ._batches import batches
 from ._biaxial import biaxial
 from ._clean import clean
 from ._confusion import confusion
+from ._differences import effects, tree_effects, volcano
 from ._distributions import distributions
 from ._fmeasure import fmeasure
 from ._frequencies import frequencies
 from ._heatmap import heatmap
 from ._hierarchy import hierarchy
+from ._hits import hits
 from ._kdistance import kdistance
 from ._separation import separation
 from ._sweep import sweep
@@ -21,11 +23,15 @@ __all__ = [
     "clean",
     "confusion",
     "distributions",
+    "effects",
     "fmeasure",
     "frequencies",
     "heatmap",
     "hierarchy",
+    "hits",
     "kdistance",
     "separation",
     "sweep",
+    "tree_effects",
+    "volcano",
 ]

@@ -1,6 +1,7 @@
 """Drawing a finished run, and filling in the report's template."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,8 @@ def write_report(results: Results, folder: Path) -> None:
         joined = pairs[pairs["verdict"].isin(["continuum", "unclear"])].sort_values(["verdict", "depth"])
     if record.design.condition is not None:
         plots["conditions"] = lambda: pl.frequencies(tally, key, condition=record.design.condition)
+    tests = {name: results.tables.get(f"differential_{name}") for name in ("abundance", "tree", "state")}
+    plots |= _differences(results)
     if is_gated:
         plots["fmeasure"] = lambda: pl.fmeasure(cells, "gate", key)
         plots["confusion"] = lambda: pl.confusion(cells, "gate", key)
@@ -69,13 +72,28 @@ def write_report(results: Results, folder: Path) -> None:
             name: color for name, color in palettes[second].items() if len(maps) > 1 and name in set(labels[second])
         },
         n_mapped=is_mapped.sum(),
-        abundance=results.tables.get("differential_abundance"),
+        **tests,
         joined=joined,
         batch=batch,
         is_corrected="batches" in cells.uns,
         dominated=results.dominated,
     )
     (folder / "report.html").write_text(page, encoding="utf-8")
+
+
+def _differences(results: Results) -> dict[str, Callable[[], Any]]:
+    """Return the plots of the tests. Those of single hits are drawn only if there are any."""
+    tally, plots = results.tally, dict[str, Callable[[], Any]]()
+    for name in ("abundance", "state"):
+        if (table := results.tables.get(f"differential_{name}")) is not None:
+            plots[f"{name} volcano"] = partial(pl.volcano, tally, table)
+            if len(found := table[table["fdr"] < 0.05]):
+                plots[f"{name} hits"] = partial(pl.hits, tally, found)
+    if "differential_state" in results.tables:
+        plots["state effects"] = partial(pl.effects, tally, results.tables["differential_state"])
+    if "differential_tree" in results.tables:
+        plots["tree"] = partial(pl.tree_effects, tally, results.tables["differential_tree"])
+    return plots
 
 
 def _files(results: Results) -> pd.DataFrame:

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
+from pydantic import Field
 
 from .._graph.transfer import Labeller
 from .._panel.channels import select_channels
@@ -57,6 +58,7 @@ class Fitted(Stored):
     panel: list[Entry]
     recipe: Recipe
     clusters: dict[str, Cluster]
+    thresholds: dict[str, float] = Field(default_factory=dict)  # where each marker turns positive
     usual_shift: float | None = None  # the most that a marker is shifted in any of the run's own samples
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData, read_h5ad
 
+from .. import get
 from .._store.groups import TALLY
 from .._store.labels import UNASSIGNED
 from .._utils import log
@@ -87,7 +88,8 @@ def name(
         plan = _plan(out, record, before, model)
         study = Study.of(plan, list(plan.files["file"]), read, settings, is_sketched=True)
         find = partial(_as_exported, key=key, n_clusters=len(clusters) - 1)
-        labelling = Labelling(key, clusters, find, None, model.populations if model.is_named else None, record.gates)
+        populations, thresholds = model.populations if model.is_named else None, get.thresholds(cells)["threshold"]
+        labelling = Labelling(key, clusters, find, None, populations, record.gates, dict(thresholds))
         say("Rewriting the FCS files")
         tally = study.label(partial(model.fitted.recipe.apply, values_only=True), labelling, draft)
         if list(tally.uns[TALLY]["sizes"]["n_cells"]) != list(before.uns[TALLY]["sizes"]["n_cells"]):

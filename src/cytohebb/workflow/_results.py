@@ -113,10 +113,9 @@ def conclude(cells: AnnData, tally: AnnData, model: Model, record: Record, seed:
     tables["counts"] = pd.concat([sheet, counts], axis=1)
     tables["frequencies"] = pd.concat([sheet, counts.div(counts.sum(axis=1), axis="index")], axis=1)
     tables["medians"] = get.medians(kept, key).rename_axis("cluster")
-    tables["medians_by_sample"] = get.medians(tally, key, by="sample").rename_axis(["cluster", "sample"])
+    tables["medians_by_sample"] = get.medians(tally, key, by="sample", sheet=True).rename_axis(["cluster", "sample"])
     tables["panel"] = panel_to_edit(var_of(cells))
-    if (abundance := record.design.compare(tally, key)) is not None:
-        tables["differential_abundance"] = abundance
+    tables |= record.design.compare(tally, None if record.is_sketched or key == POPULATION else cells, key)
     if record.is_applied:
         tables["fit"] = measure_fit(cells, tally, key, model)
     dominated = {by: _dominated(tally, key, by) for by in ("sample", record.design.batch) if by}

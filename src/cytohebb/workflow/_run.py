@@ -11,6 +11,7 @@ from anndata import AnnData
 
 from .. import get, tl
 from .._store.labels import UNASSIGNED
+from .._store.thresholds import THRESHOLD
 from .._utils import log
 from .._utils.folders import all_or_nothing
 from ..cohort._labelling import POPULATION, Found, Labelling
@@ -123,12 +124,15 @@ def _analyse(settings: StudySettings, model: Model | None, command: list[str], s
         recipe.batches.apply(cells)
         for part in study.parts:
             part.catch_up(recipe.batches.apply)
+        cells.var[THRESHOLD] = cells.var_names.map(model.fitted.thresholds if model else {}).astype(float)
+        cells.var[THRESHOLD] = get.thresholds(cells)[THRESHOLD]
 
         if model is None:
             assert isinstance(settings, Settings)
             model = _cluster(cells, recipe, list(study.panel), settings, design, choices)
         else:
             model = _transfer(cells, model.for_files(recipe, list(study.panel)), settings, choices)
+        model = model.with_changes(thresholds=cells.var[THRESHOLD].dropna().to_dict())
         say("Labelling all events")
         tally = study.label(recipe.apply, _labelling(study, cells, model, gates), draft)
         tell_events(cells, tally, study, choices)
@@ -207,6 +211,7 @@ def _labelling(study: Study, cells: AnnData, model: Model, gates: list[str]) -> 
     shared: dict[str, Any] = {
         "populations": model.populations if model.is_named else None,
         "gates": gates,
+        "thresholds": model.fitted.thresholds,
         "n_shown": study.n_surveyed,
     }
     if study.is_sketched:

@@ -51,9 +51,11 @@ class StudySettings(BaseModel):
         "A table of channel, marker, class and cofactor, as from CATALYST or cytohebb info --out."
     )
     gates: str | None = _says("Manual gates to compare with: a FlowJo workspace, Gating-ML, a table or a channel.")
-    condition: str | None = _says("The sheet's column to compare abundances by. Default: 'condition', if there is one.")
-    reference: str | None = _says("The condition to compare the others with. Default: that of the first file.")
-    paired: str | None = _says("The sheet's column that pairs the samples, such as the donor.")
+    condition: str | None = _says("The sheet's column to compare by. Default: 'condition', 'group' or 'treatment'.")
+    reference: str | None = _says("The condition to compare the others with. Default: a control, or else the first.")
+    paired: str | None = _says("The sheet's column of replicates. Default: 'donor', 'patient', 'mouse' or the like.")
+    covariates: str | None = _says("What else to adjust the tests for, beside the batch, as in 'sex + age'.")
+    trend: Literal["linear", "rank"] | None = _says("Take the condition as a number, by its units or by its steps.")
     batch: str | None = _says("The sheet's column with the batches. Default: 'batch', if there is one.")
     correct_batches: bool = _says("Align the batches, if the sheet has any.", True)
     anchors: str | None = _says(
