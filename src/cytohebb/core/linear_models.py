@@ -134,22 +134,28 @@ def _fit_some(values: Doubles, variances: Doubles, between: Doubles, contrast: C
     return _Fit(sizes, information, residual, freedom, least, weights.sum(axis=1) / n_used)
 
 
-def _prior(fit: _Fit, is_tested: NDArray[np.bool_], between: float) -> tuple[Doubles, float]:
+def _prior(fit: _Fit, is_tested: NDArray[np.bool_], between: float) -> tuple[Doubles, Doubles]:
     """Return each feature's prior variance, and the degrees of freedom that it is worth, by the moments of logs."""
-    from scipy.special import digamma, polygamma
+    from scipy.special import digamma, gammaincinv, polygamma
 
     halves, places = fit.freedom[is_tested] / 2, -np.log(fit.typical_weights)
-    logs = np.log(np.maximum(fit.variances[is_tested], 0.01)) - digamma(halves) + np.log(halves)
+    if (most := min(_MOST_PRIOR_FREEDOM, (len(halves) - 2) / 2)) <= 0:
+        return np.ones(len(places)), np.zeros(len(places))
+    # No feature is steadier than its measuring allows. Ties among small counts only make it seem so.
+    least = np.maximum((1 - between * fit.typical_weights[is_tested]) * gammaincinv(halves, 0.1) / halves, 0.01)
+    logs = np.log(np.maximum(fit.variances[is_tested], least)) - digamma(halves) + np.log(halves)
     trend = np.column_stack([np.ones(len(places)), places])[:, : 1 + (len(logs) >= _LEAST_FOR_A_TREND)]
     centres = trend @ np.linalg.lstsq(trend[is_tested], logs, rcond=None)[0]
-    if (most := min(_MOST_PRIOR_FREEDOM, (len(logs) - 2) / 2)) <= 0:
-        return np.ones(len(places)), 0.0
-    # Features whose noise is all from measuring agree by nature, and say nothing of how the others differ.
-    says = (between * fit.typical_weights[is_tested]) ** 2
     excesses = (logs - centres[is_tested]) ** 2 * len(logs) / (len(logs) - trend.shape[1]) - polygamma(1, halves)
-    excess = np.average(excesses, weights=says)
+
+    # Features whose noise is all from measuring agree by nature, so each goes by those of about its own precision.
+    ranks, stations = np.argsort(np.argsort(places[is_tested])) / (len(logs) - 1), np.linspace(0.1, 0.9, 5)
+    says = np.exp(-0.5 * ((ranks - stations[:, None]) / 0.2) ** 2)
+    says /= says.sum(axis=1, keepdims=True)
+    excess = says @ excesses
     # One standard error more, since too much trust in the prior gives false finds.
-    excess += np.sqrt(np.sum((says * (excesses - excess)) ** 2)) / says.sum()
-    candidates = np.geomspace(most, 0.05, 200) / 2
-    half = float(np.interp(excess, polygamma(1, candidates), candidates))
+    excess += np.sqrt(np.sum((says * (excesses - excess[:, None])) ** 2, axis=1))
+    candidates, own = np.geomspace(most, 0.05, 200) / 2, np.zeros(len(places))
+    own[is_tested] = np.interp(ranks, stations, excess)
+    half = np.interp(own, polygamma(1, candidates), candidates)
     return _PRIOR_MARGIN * np.exp(centres + digamma(half) - np.log(half)), 2 * half
