@@ -112,6 +112,14 @@ CALLS = {
         lambda a: ch.tl.annotate(a, "gate", markers=[detector(a, 0), detector(a, 2)]),
         table("population", "clusters"),
     ),
+    "tl.classify": (
+        lambda a: ch.tl.classify(a, pd.DataFrame({detector(a, 0): ["+", "-"], detector(a, 1): ["-", "+"]}, ["0", "1"])),
+        labels("cell_type"),
+    ),
+    "tl.gating": (
+        lambda a: ch.tl.gating(a, "gate", markers=[detector(a, 0), detector(a, 1)]),
+        lambda a, _: a.uns["gating"]["summary"]["f"].to_numpy(),
+    ),
     "tl.transfer": (lambda a: ch.tl.transfer(a, a, "gate", max_remoteness=None, key_added="found"), labels("found")),
     "get.frequencies": (lambda a: ch.get.frequencies(a, "gate"), returned),
     "get.medians": (lambda a: ch.get.medians(a, "gate", by="sample"), returned),
@@ -281,11 +289,12 @@ REFUSALS = {
         NEED_K + "|tl.silhouette": "smaller (k|perplexity)|has 1 (groups|clusters)",
         "tl.transfer": "at least two cells",
         "get.differential_.*": "needs two",
+        "tl.gating": "that a gate needs",
         "pl.kdistance": "cells",
         "pl.sweep": "other cells",
     },
     "repeated channel names": {"tl.transfer": "no single channel.*Rename"},
-    "fewer cells than k": {NEED_K: "smaller (k|perplexity)", "pl.sweep": "other cells"},
+    "fewer cells than k": {NEED_K: "smaller (k|perplexity)", "tl.gating": "a gate needs", "pl.sweep": "other cells"},
     "identical events": {"tl.recut|pl.hierarchy|get.splits": "does not fit", "pl.sweep": "other cells"},
     **{
         case: {"pl.sweep": "other cells or gates"}
@@ -360,6 +369,12 @@ KNOWN = {
         a.n_obs < 100 or np.allclose(found[::2, 1], by_hand(a)["CD3"].median().unstack()[["s3", "s4"]].mean(axis=1))
     ),
     "get.thresholds": lambda found, a: a.n_obs == 1 or 8_000 < found["threshold"].iloc[0] < 14_000,
+    "tl.classify": lambda found, a: (
+        a.n_obs < 100
+        or np.mean(np.array(found) == np.array(a.obs["population of origin"].map({0: "0", 1: "1", 2: "unassigned"})))
+        > 0.9
+    ),
+    "tl.gating": lambda found, a: a.n_obs < 100 or found.min() > 0.85,
     "get.splits": lambda found, a: list(found["valley"]) == [True] * (a.n_obs > 1),
     "get.technology": lambda found, _: found == "flow",
     "pl.biaxial": says(lambda a: a.obs["gate"]),
@@ -438,6 +453,7 @@ def test_every_public_function_is_in_the_table():
     public = {f"{space}.{name}" for space in ("tl", "get", "pl") for name in getattr(ch, space).__all__}
     # These need linear values, a preprocessing step or a table of tests, and have tests of their own.
     others = {"get.spillover", "pl.barcodes", "pl.batches", "pl.volcano", "pl.effects", "pl.hits", "pl.tree_effects"}
+    others |= {"pl.gating"}
     assert set(CALLS) == set(KNOWN) == (public | {"pp.neighbors"}) - others
 
 

@@ -1,6 +1,7 @@
 """What a result may replace, and when it no longer holds."""
 
 import anndata
+import pandas as pd
 import pytest
 
 import cytohebb as ch
@@ -22,6 +23,8 @@ WRITERS = {
     "separation": lambda a, **rest: ch.tl.separation(a, "gate", **rest),
     "sweep": lambda a, **rest: ch.tl.sweep(a, "gate", "dbscan", {"eps": [1, 2]}, **rest),
     "annotate": lambda a, **rest: ch.tl.annotate(a, "rhlc", **rest),
+    "classify": lambda a, **rest: ch.tl.classify(a, pd.DataFrame({a.var_names[0]: ["+", "-"]}, ["a", "b"]), **rest),
+    "gating": lambda a, **rest: ch.tl.gating(a, "gate", **rest),
     "transfer": lambda a, **rest: ch.tl.transfer(a, a, "rhlc", **rest),
 }
 

@@ -282,3 +282,14 @@ def test_a_run_reads_its_design_from_the_sheet_and_a_sketch_gives_the_same(cells
     )
     again = sketched.tables["differential_state"]
     np.testing.assert_allclose(*(each.sort_values(keys)["value"] for each in (again, direct)), atol=0.02)
+
+
+@pytest.mark.parametrize(
+    ("name", "lineage", "marker", "fdr"),
+    [("bcrxl", "B cells", "pS6", 0.01), ("aurora_tcells", "CD4 T cells", "TNFa", 0.05)],
+)
+def test_known_responses_are_found_with_nothing_but_the_sheet(data_dir, tmp_path, name, lineage, marker, fdr):
+    folder = data_dir / "studies" / name
+    tables = ch.workflow.run(folder, samples=folder / "samples.csv", out=tmp_path / "out").tables
+    hits = tables["differential_state"].query(f"marker == '{marker}' and effect > 0 and fdr < {fdr}")
+    assert lineage in set(tables["clusters"]["suggestion"][hits["cluster"]])

@@ -64,6 +64,8 @@ def analyse(folder):
     ch.pl.separation(adata, "gate", pair=("T αβ", "Other"))
     ch.tl.sweep(adata, "gate", "phenograph", {"k": [5, 8], "algorithm": ["leiden", "louvain"]})
     ch.tl.annotate(adata, "rhlc", gates="gate")
+    ch.tl.classify(adata, pd.DataFrame({"CD3": ["+", "-"], "CD19": ["-", "+"]}, ["T", "B"]))
+    ch.tl.gating(adata, "gate")
     ch.pl.heatmap(adata, "population")
     ch.tl.transfer(adata, events, "gate", key_added="transferred")
     return adata

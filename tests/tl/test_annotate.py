@@ -15,12 +15,30 @@ def marrow():
 
 def test_descriptions_follow_the_simulated_levels(marrow):
     ch.tl.annotate(marrow, "gate")
-    described = marrow.uns["population"]["clusters"]["description"].str.split().map(set)
+    described = (
+        marrow.uns["population"]["clusters"]["description"].str.replace(r"\(.*", "", regex=True).str.split().map(set)
+    )
     assert described["Memory CD4+ T"] >= {"CD3+", "CD4+", "CD45RA-"}
     assert described["Naive CD8+ T"] >= {"CD3+", "CD8+", "CD45RA+"}
     assert described["HSC"] >= {"CD34+", "CD90+"}
     assert "CD45-" not in set().union(*described)
     assert described.map(len).max() <= 5
+
+
+def test_a_stray_cluster_makes_no_negative_dim_and_no_two_are_described_alike(marrow):
+    labels = marrow.obs["gate"].astype(str).to_numpy(object)
+    labels[:5], marrow.X[:5, marrow.var_names.get_loc("CD4")] = "stray", -12
+    is_naive = labels == "Naive CD8+ T"
+    labels[is_naive] = np.where(
+        marrow[is_naive, "CD45"].X[:, 0] > np.median(marrow[is_naive, "CD45"].X), "bright", "dim"
+    )
+    marrow.obs["cluster"] = labels
+    ch.tl.annotate(marrow, "cluster")
+    described = marrow.uns["population"]["clusters"]["description"]
+    assert described.is_unique
+    assert described["bright"].endswith("(more CD45)")
+    assert not described[["bright", "dim", "Memory CD8+ T"]].str.contains("CD4lo").any()
+    assert ch.pl.heatmap(marrow, "cluster").images[0].get_clim()[0] > -1
 
 
 def test_a_mapping_merges_and_the_rest_are_described(marrow):

@@ -59,7 +59,7 @@ def test_nothing_names_a_patient_or_a_folder_unless_asked(sizes, flow, tmp_path)
 
     ch.workflow.run("fcs", out="kept", keep_keywords=True, **flow)
     ch.workflow.name("kept", {0: "T"}, keep_keywords=True)
-    assert leaks("kept", "ID-7731") == {"cells.h5ad", "s0.fcs", "s1.fcs", "s2.fcs", "s3.fcs"}
+    assert leaks("kept", "ID-7731") == {"cells.h5ad", "gates.wsp", "s0.fcs", "s1.fcs", "s2.fcs", "s3.fcs"}
     ch.workflow.name("kept", {0: "T"})
     assert not leaks("kept", "ID-7731", str(tmp_path))
 

@@ -7,6 +7,9 @@ from anndata import AnnData
 
 from .versions import FORMAT_VERSION, VERSION_KEY
 
+# What compensation adds to a file's record
+NOT_COMPENSATED, APPLIED_SPILL = "not_compensated_because", "applied_spill"
+
 
 def file_records(adata: AnnData) -> dict[str, dict[str, Any]]:
     """Return each file's record, with all its keywords, under its name in ``obs["file"]``."""

@@ -57,6 +57,12 @@ def read_samples(adata: AnnData, key: str) -> tuple[NDArray[np.int64], list[str]
     return read_groups(adata, key, NO_VALUE)
 
 
+def names_of(column: pd.Series) -> "pd.Categorical[str]":
+    """Return a column's values as text."""
+    codes, values = pd.factorize(column)
+    return pd.Categorical.from_codes(codes, pd.Index([f"{v:g}" if isinstance(v, float) else str(v) for v in values]))
+
+
 def cell_weights(adata: AnnData) -> NDArray[np.float64]:
     """Return the number of cells that each stands for, which is 1 outside a sketch."""
     if SKETCH_WEIGHT not in adata.obs:
@@ -70,6 +76,11 @@ def cell_weights(adata: AnnData) -> NDArray[np.float64]:
 def group_sizes(adata: AnnData, codes: NDArray[np.integer]) -> NDArray[np.int64]:
     """Count the cells of each group, or those that a sketch stands for."""
     return np.rint(np.bincount(codes, cell_weights(adata))).astype(np.int64)
+
+
+def is_sizeable(sizes: NDArray[np.integer]) -> NDArray[np.bool_]:
+    """Tell which groups may set a scale. A few stray cells are often extreme."""
+    return (sizes >= max(30, 0.002 * sizes.sum())) | (sizes >= np.quantile(sizes, 0.75))
 
 
 def tally_checksum(adata: AnnData, key: str) -> int:

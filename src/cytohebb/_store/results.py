@@ -28,6 +28,8 @@ _CLUSTERERS = {
 }
 _FIELDS = _CLUSTERERS | {
     "annotate": _LABELS | {"discarded": ("obs", "{}_discarded")},
+    "classify": _LABELS | {"confidence": ("obs", "{}_confidence")},
+    "gating": {"membership": ("obsm", "{}_membership")},
     "silhouette": _LABELS,
     "gate": _LABELS | {"membership": ("obsm", "{}_membership")},
     "barcode": _LABELS | {"separation": ("obs", "{}_separation"), "nearest": ("obs", "{}_nearest")},

@@ -31,7 +31,7 @@ def _with_options(settings: type[StudySettings], *names: str) -> Callable[[_Comm
                 list[str]
                 if name in _PARSERS
                 else Path
-                if name in ("samples", "panel", "spillover", "barcodes")
+                if name in ("samples", "panel", "spillover", "barcodes", "cell_types")
                 else field.annotation
             )
             default = None if field.is_required() or name in _PARSERS else field.default

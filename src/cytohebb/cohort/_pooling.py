@@ -17,7 +17,11 @@ from ..io._metadata import write_file_records
 from ..io._obs import build_obs, cell_names
 from ._labelling import Labelling
 
-_TABLES_BY_FILE = {"clean": ("files", "course", "saturated"), "beads": ("files",), BARCODE: ("yields",)}
+_TABLES_BY_FILE = {
+    "clean": ("files", "course", "stretches", "outlines", "saturated"),
+    "beads": ("files",),
+    BARCODE: ("yields",),
+}
 
 
 def _stack(results: Sequence[AnnData], files: pd.DataFrame) -> AnnData:

@@ -24,7 +24,7 @@ def _threshold(values: Values, peak: float, negative: float, span: float) -> tup
     # Positives lie above the peak, so its lower half has the spread of the negatives.
     spread = peak - float(np.quantile(below, 0.3173)) if len(below := values[values < peak]) else 0.0
     if peak - negative > max(_ALL_POSITIVE * span, _MARGIN * spread):
-        return min(peak - _MARGIN * spread, (peak + negative) / 2), "all positive"
+        return negative + _LEAST_MARGIN * span, "all positive"
     # Counts leave gaps beside zero, which part no populations.
     if floors := [
         valley.floor for valley in valleys(values, prominence=0.2) if valley.floor > peak + _LEAST_VALLEY * span

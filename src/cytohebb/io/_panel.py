@@ -30,6 +30,8 @@ def read_panel(keywords: dict[str, str], rename: Mapping[str, str], entries: Seq
     panel = describe_channels(channels, markers, parameter_values(keywords, "type"), [row.role for row in rows])
     if any(entry.cofactor for entry in entries):
         panel["cofactor"] = [row.cofactor or np.nan for row in rows]
+    if any(entry.threshold is not None for entry in entries):
+        panel["threshold"] = np.array([row.threshold for row in rows], dtype=float)
     return panel
 
 

@@ -21,6 +21,7 @@ _HEADINGS = {
     "marker": ("marker", "antigen", "markername", "antibody", "pns", "target"),
     "class": ("class", "markerclass", "kind"),
     "cofactor": ("cofactor",),
+    "threshold": ("threshold",),
 }
 _CLASSES = ("type", "state", "none", *KINDS)
 
@@ -32,6 +33,7 @@ class Entry(NamedTuple):
     marker: str
     role: str
     cofactor: float | None
+    threshold: float | None = None
 
 
 def read_panel_table(source: pd.DataFrame | PathLike | None) -> list[Entry]:
@@ -63,13 +65,13 @@ def _entries(cells: pd.DataFrame) -> list[Entry]:
     table = table.mask(table.isin(MISSING), "").map(from_text)
     table = table[(table != "").any(axis=1)]
     table["class"] = table["class"].str.lower()
-    given = table["cofactor"][table["cofactor"] != ""]
-    cofactors = to_numbers(given, decimal_mark(given) or ".") if len(given) else pd.Series(dtype=float)
+    cofactors, thresholds = (_numbers(table[name][table[name] != ""]) for name in ("cofactor", "threshold"))
     faults = {
         "names no channel": table["channel"] == "",
         "names a channel again": table["channel"].map(simplify).duplicated(),
         f"has a class that is none of {list(_CLASSES)}": ~table["class"].isin(["", *_CLASSES]),
         "has a cofactor that is no number above 0": ~(cofactors.gt(0) & np.isfinite(cofactors)),
+        "has a threshold that is no number": ~np.isfinite(thresholds),
     }
     for fault, rows in faults.items():
         if rows.any():
@@ -79,9 +81,13 @@ def _entries(cells: pd.DataFrame) -> list[Entry]:
     if table.empty:
         raise ValueError("it has no rows. List the channels below the header.")
     return [
-        Entry(channel, marker, role, float(cofactors[row]) if row in cofactors else None)
-        for row, channel, marker, role, _ in table.itertuples()
+        Entry(channel, marker, role, *(float(each[row]) if row in each else None for each in (cofactors, thresholds)))
+        for row, channel, marker, role, *_ in table.itertuples()
     ]
+
+
+def _numbers(given: pd.Series) -> pd.Series:
+    return to_numbers(given, decimal_mark(given) or ".") if len(given) else pd.Series(dtype=float)
 
 
 def match_entries(entries: list[Entry], channels: list[str], markers: list[str]) -> dict[int, Entry]:

@@ -9,6 +9,7 @@ from ._differences import effects, tree_effects, volcano
 from ._distributions import distributions
 from ._fmeasure import fmeasure
 from ._frequencies import frequencies
+from ._gating import gating
 from ._heatmap import heatmap
 from ._hierarchy import hierarchy
 from ._hits import hits
@@ -26,6 +27,7 @@ __all__ = [
     "effects",
     "fmeasure",
     "frequencies",
+    "gating",
     "heatmap",
     "hierarchy",
     "hits",

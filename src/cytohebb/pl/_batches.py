@@ -9,13 +9,13 @@ import pandas as pd
 from anndata import AnnData
 
 from .._panel.channels import antigen_names
+from .._store.groups import names_of
 from .._store.scales import find_scale
 from .._store.versions import read_entry
 from .._utils.arguments import require_cells
 from .._utils.layers import dense_block
 from ..core.batches import Curves
 from ..core.density import smooth
-from ..pp._batch_fitting import names_of
 from . import _style as style
 
 if TYPE_CHECKING:

@@ -14,6 +14,7 @@ from .._panel.channels import find_channel
 from .._store.groups import cell_weights, channel_values, read_groups
 from .._store.labels import UNASSIGNED
 from .._store.scales import find_scale
+from .._store.thresholds import THRESHOLD, read_thresholds
 from .._utils.arguments import require_cells
 from . import _style as style
 
@@ -31,6 +32,7 @@ def biaxial(
     *,
     color: str | None = None,
     groups: Any | Sequence[Any] | None = None,
+    thresholds: bool = False,
     layer: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -49,6 +51,8 @@ def biaxial(
         and is stronger where they are denser.
     groups
         Colour only these groups, over the other cells in grey, with contours around 50% and 90% of each.
+    thresholds
+        Draw where the two markers turn positive.
     layer
         Take the values from this layer and not from ``X``.
     ax
@@ -101,6 +105,11 @@ def biaxial(
             for group_counts, group_color in zip(counts, colors.values(), strict=True):
                 _outline(ax, group_counts, group_color, placed)
         style.color_legend(ax, colors, color)
+    if thresholds:
+        for line, place in zip(
+            (ax.axvline, ax.axhline), read_thresholds(adata, np.array(columns), layer)[THRESHOLD], strict=True
+        ):
+            line(place, color="0.1", linewidth=0.7, linestyle="--")
     for axis, column, span in zip((ax.xaxis, ax.yaxis), columns, limits, strict=True):
         style.original_units(axis, find_scale(adata, column, layer), span)
         axis.set_label_text(str(adata.var_names[column]), fontsize=style.FONT_SIZE + 1, **style.LITERAL)

@@ -11,7 +11,8 @@ from anndata import AnnData
 
 from .._graph.matrix import clustered_on
 from .._panel.channels import select_channels
-from .._store.groups import group_medians, group_sizes, read_groups
+from .._store.groups import group_medians, group_sizes, is_sizeable, read_groups
+from .._store.thresholds import THRESHOLD, read_thresholds
 from ._style import FONT_SIZE, TEXT, cells_to_show, group_colors, name_ticks, new_axes, refuse_too_many, text_inches
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ def heatmap(
 ) -> Axes:
     """Draw each cluster's median markers, with its size and a dendrogram.
 
+    A dot marks a median above the marker's threshold. Tiny clusters do not set the range of the colours.
     For a sketch, medians and sizes estimate the cells that it was drawn from.
 
     Parameters
@@ -70,7 +72,8 @@ def heatmap(
     adata = cells_to_show(adata, clusters)
     markers, layer = clustered_on(adata, clusters, markers, layer)
     codes, labels = read_groups(adata, clusters)
-    levels = group_medians(adata, codes, pd.Index(labels), select_channels(adata, markers), layer)
+    columns = select_channels(adata, markers)
+    levels = group_medians(adata, codes, pd.Index(labels), columns, layer)
     names, sizes = levels.columns, pd.Series(group_sizes(adata, codes), index=levels.index)
     n_rows, n_columns = levels.shape
     width = _CELL_INCHES * (n_columns + _TREE + _BARS + 1) + text_inches(levels.index) + 1.7
@@ -80,9 +83,15 @@ def heatmap(
     if dendrogram and n_rows > 1:
         levels = levels.iloc[_draw_tree(ax, levels, right=left)]
         left -= _TREE
+    positives = np.argwhere(levels.to_numpy() > read_thresholds(adata, columns, layer)[THRESHOLD].to_numpy())
+    is_large = is_sizeable(sizes[levels.index].to_numpy())
     if scale:
-        levels = (levels - levels.min()) / (levels.max() - levels.min()).replace(0, 1)
-    image = ax.imshow(levels, aspect="auto", cmap="viridis", interpolation="nearest")
+        levels = (
+            (levels - levels[is_large].min()) / (levels[is_large].max() - levels[is_large].min()).replace(0, 1)
+        ).clip(0, 1)
+    limits = np.nan_to_num([levels[is_large].min(axis=None), levels[is_large].max(axis=None)])
+    image = ax.imshow(levels, aspect="auto", cmap="viridis", interpolation="nearest", clim=limits)
+    ax.scatter(positives[:, 1], positives[:, 0], s=3, color="white", linewidth=0)
 
     colors, rows, sizes = group_colors(adata, clusters), np.arange(n_rows), sizes[levels.index]
     row_colors = [colors[name] for name in levels.index]

@@ -42,7 +42,7 @@ def check_time(
     disturbed, columns = np.zeros(adata.n_obs, dtype=bool), events.of_kind(*MEASURED, "scatter", "viability")
     if times is None or not columns:
         return disturbed, {}
-    verdicts, courses = [], []
+    verdicts, courses, stretches = [], [], []
     # Barcoded samples ran together, and others that share a file one after the other.
     samples = pd.factorize(adata.obs["sample"])[0] if "sample" in adata.obs and "barcode" not in adata.obs else None
     # A gate's file holds a part of an acquisition. Checked alone, each gate would lose other stretches.
@@ -57,6 +57,8 @@ def check_time(
             course = acquisition.follow(values, columns, times[rows], least_shift, slow_is_sound=events.is_mass)
             disturbed[rows], is_unsteady = course.disturbed, course.is_unsteady
             channel = "" if course.channel < 0 else adata.var_names[columns[course.channel]]
+            ends = np.flatnonzero(np.diff(course.disturbed, prepend=False, append=False)).reshape(-1, 2) - np.arange(2)
+            stretches += [(file, *pair) for pair in times[rows][ends].tolist()]
             courses.append(pd.DataFrame({"file": file} | course.shown))
         verdicts.append((file, int(disturbed[rows].sum()), len(rows), channel, is_unsteady, problem))
     tables = {
@@ -64,6 +66,8 @@ def check_time(
             verdicts, columns=["file", "n_disturbed", "n_events", "channel", "unsteady", "left_alone"]
         )
     }
+    if stretches:
+        tables["stretches"] = pd.DataFrame(stretches, columns=["file", "first", "last"])
     return disturbed, tables | ({"course": pd.concat(courses, ignore_index=True)} if courses else {})
 
 

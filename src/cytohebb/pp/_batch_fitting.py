@@ -8,7 +8,7 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from .._store.groups import SKETCH_WEIGHT, cell_weights
+from .._store.groups import SKETCH_WEIGHT, cell_weights, names_of
 from .._utils.arguments import obs_column
 from .._utils.layers import dense_block, obs_of
 from ..core.batches import Cells, Curves, Numbers, fit_curves
@@ -68,12 +68,6 @@ def find_anchors(adata: AnnData, anchors: Anchors, *, must_exist: bool = True) -
     if must_exist and not flags.any():
         raise ValueError("anchors marks no cell. Mark the reference sample of each batch, or leave it out.")
     return flags
-
-
-def names_of(column: pd.Series) -> "pd.Categorical[str]":
-    """Return a column's values as text."""
-    codes, values = pd.factorize(column)
-    return pd.Categorical.from_codes(codes, pd.Index([f"{v:g}" if isinstance(v, float) else str(v) for v in values]))
 
 
 def draw(

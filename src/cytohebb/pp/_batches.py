@@ -8,6 +8,7 @@ from anndata import AnnData
 
 from .._panel.channels import default_markers, find_channel, select_channels
 from .._store import ranges, record
+from .._store.groups import names_of
 from .._store.versions import write_entry
 from .._utils import log
 from .._utils.arguments import check_seed, obs_column, require_cells
@@ -16,7 +17,7 @@ from .._utils.layers import editable
 from .._utils.names import list_some
 from .._utils.study import for_the_study
 from ..core.batches import N_KNOTS, Curves
-from ._batch_fitting import Anchors, Correction, Drawn, are_confounded, draw, find_anchors, fit_correction, names_of
+from ._batch_fitting import Anchors, Correction, Drawn, are_confounded, draw, find_anchors, fit_correction
 from ._change import BLOCK_ROWS, require_values, writable_values
 
 BATCHES = "batches"

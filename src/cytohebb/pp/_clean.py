@@ -113,7 +113,8 @@ def clean_by_cuts(
     if least_shift is not None:
         disturbed, tables = check_time(events, files, least_shift)
         codes[disturbed] = REASONS.index("time")
-    tables["cuts"], measures = make_cuts(events, cuts, samples, codes)
+    of_cuts, measures = make_cuts(events, cuts, samples, codes)
+    tables |= of_cuts
     tables["saturated"] = count_saturated(events, files)
     if spared := [(cut.reason, cut.measure, *lineage) for cut in cuts for lineage in cut.spared]:
         tables["spared"] = pd.DataFrame(spared, columns=["reason", "measure", *Lineage._fields])

@@ -1,23 +1,22 @@
 """Compensation for spillover between detectors."""
 
 import os
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
 from .._store import ranges, record
-from .._store.files import file_records
+from .._store.files import APPLIED_SPILL, NOT_COMPENSATED, file_records
 from .._utils import log
 from .._utils.arguments import require_cells
 from .._utils.layers import editable
-from .._utils.names import list_some
+from .._utils.names import list_some, storable_frame
 from ..io._metadata import write_file_records
 from ..io._scaling import Scaling, find_scalings
 from ._change import BLOCK_ROWS, refuse_if_transformed, require_values, writable_values
 from ._spillover_plans import Plan, plan_compensation
-
-_LEFT = "not_compensated_because"
 
 
 def compensate(
@@ -71,8 +70,8 @@ def left_as_read(adata: AnnData) -> dict[str, list[str]]:
     """Return the files that compensation has passed over, by the reason."""
     files: dict[str, list[str]] = {}
     for file, entry in file_records(adata).items():
-        if _LEFT in entry:
-            files.setdefault(entry[_LEFT], []).append(file)
+        if NOT_COMPENSATED in entry:
+            files.setdefault(entry[NOT_COMPENSATED], []).append(file)
     return files
 
 
@@ -95,16 +94,31 @@ def follow_plans(adata: AnnData, plans: list[Plan], *, keep_raw: bool = True, co
         for first in range(0, len(plan.rows), BLOCK_ROWS):
             block = np.ix_(plan.rows[first : first + BLOCK_ROWS], plan.columns)
             values[block] = values[block] @ plan.unmixing
-    reasons = {plan.file: {_LEFT: plan.skipped} for plan in plans if plan.skipped}
+    reasons = {plan.file: {NOT_COMPENSATED: plan.skipped} for plan in plans if plan.skipped}
     if records := file_records(adata):
-        entries = [{key: entry[key] for key in entry if key != _LEFT} for entry in records.values()]
-        write_file_records(adata, [entry | reasons.get(entry["file"], {}) for entry in entries])
+        entries = [
+            {key: entry[key] for key in entry if key not in (NOT_COMPENSATED, APPLIED_SPILL)}
+            for entry in records.values()
+        ]
+        notes = reasons | _given_matrices(adata, plans, records)
+        write_file_records(adata, [entry | notes.get(entry["file"], {}) for entry in entries])
     elif reasons:
         log.warning(f"Did not compensate {list_some(list(reasons))}: the values are compensated already.")
     adata.var["compensated"] = record.compensated(adata) | touched
     record.record_step(adata, "compensate")
     log.info(f"Compensated {', '.join(adata.var_names[touched])} in {len(plans) - len(reasons)} file(s).")
     return adata
+
+
+def _given_matrices(adata: AnnData, plans: list[Plan], records: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    """Note each matrix that is not the file's own, since exported gates need it."""
+    notes = {}
+    for plan in (plan for plan in plans if not plan.skipped):
+        own, used = records.get(plan.file, {}).get("spill"), np.linalg.inv(plan.unmixing)
+        if own is None or own.shape != used.shape or not np.allclose(own, used):
+            names = adata.var_names[plan.columns]
+            notes[plan.file] = {APPLIED_SPILL: storable_frame(pd.DataFrame(used, names, names))}
+    return notes
 
 
 def _refuse_stored_values(adata: AnnData, channels: set[str]) -> None:

@@ -10,12 +10,14 @@ from ..core import cleaning
 from ..core.density import Values, settle
 from ._cuts import MIN_EVENTS, Cut, is_dead, is_spared, level_of, thinned
 from ._measures import DNA, SIZE, Events, Rows
+from ._outlines import outline
 
 REASONS = ("time", "bead", "debris", "doublet", "dead")
 _COLUMNS = {
     **dict.fromkeys(("sample", "reason", "measure", "side"), str),
     **{"threshold": float, "n_flagged": int, "study_threshold": float, "fits": bool, "n_spared": int},
 }
+_OUTLINES = dict.fromkeys(("sample", "cut", "x_channel", "y_channel"), str) | {"x": float, "y": float}
 # How far a sample may move a cut, or its level may lie from the study's, as factors
 _SIZE_REACH, _STAIN_REACH, _DNA_REACH, _LENGTH_REACH = 1.3, 3.0, 8.0, 2.0
 _SURVEYED = 10_000
@@ -23,14 +25,15 @@ _SURVEYED = 10_000
 
 def make_cuts(
     events: Events, cuts: list[Cut], samples: dict[str, Rows], reasons: NDArray[np.int8]
-) -> tuple[pd.DataFrame, dict[str, Values]]:
-    """Give the events that have no reason yet theirs. Return the table of thresholds, and the measures."""
+) -> tuple[dict[str, pd.DataFrame], dict[str, Values]]:
+    """Give the events that have no reason yet theirs. Return the thresholds and outlines, and the measures."""
     names = list(events.adata.var_names)
     columns = {cut.measure: [names.index(channel) for channel in cut.channels] for cut in cuts}
     found = {name: events.measure(name, each, list(samples.values())) for name, each in columns.items()}
     measures = {name: values for name, values in found.items() if values is not None}
     dead = next((cut for cut in cuts if cut.name == "dead"), None)
     records: list[tuple[Any, ...]] = []
+    outlines: list[tuple[Any, ...]] = []
     for sample, rows in samples.items():
         for cut in (cut for cut in cuts if cut.measure in measures):
             # Each cut is placed among the events that have passed those before it.
@@ -44,9 +47,16 @@ def make_cuts(
             at_study_level = values[beyond] * (cut.threshold / threshold if cut.follows == "level" else 1)
             flagged = left[beyond][~is_spared(events, cut, left[beyond], at_study_level)]
             reasons[flagged] = REASONS.index(cut.reason)
+            if len(left) and np.isfinite(threshold):
+                shown = thinned(left, _SURVEYED)
+                x, y, corners = outline(events, cut, threshold, columns[cut.measure], shown, reasons[shown] < 0)
+                outlines += [(sample, f"{cut.reason}: {cut.measure}", x, y, *corner) for corner in corners.tolist()]
             described = sample, cut.reason, cut.measure, cut.side
             records.append((*described, threshold, len(flagged), cut.threshold, fits, beyond.sum() - len(flagged)))
-    return pd.DataFrame(records, columns=list(_COLUMNS)).astype(_COLUMNS), measures
+    tables: dict[str, Any] = {"cuts": (records, _COLUMNS), "outlines": (outlines, _OUTLINES)}
+    return {
+        name: pd.DataFrame(rows, columns=list(kinds)).astype(kinds) for name, (rows, kinds) in tables.items()
+    }, measures
 
 
 def _adjusted(events: Events, cut: Cut, rows: Rows, values: Values) -> tuple[float, bool]:

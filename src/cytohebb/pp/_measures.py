@@ -123,7 +123,15 @@ class Events:
     @cached_property
     def pulses(self) -> dict[str, dict[str, Values]]:
         """The area, height and width of forward and of side scatter, as far as they were saved."""
-        pulses: dict[str, dict[str, Values]] = {"F": {}, "S": {}}
+        return {
+            angle: {part: self.linear.values([column])[:, 0] for part, column in columns.items()}
+            for angle, columns in self.pulse_columns.items()
+        }
+
+    @cached_property
+    def pulse_columns(self) -> dict[str, dict[str, int]]:
+        """Their columns."""
+        pulses: dict[str, dict[str, int]] = {"F": {}, "S": {}}
         detectors, markers = channel_names(self.adata)
         chosen: dict[str, str] = {}
         names = {
@@ -136,7 +144,7 @@ class Events:
         ):
             (detector, pulse, _), angle = reading_of(names[column]), scatter_angle(names[column])
             if angle and chosen.setdefault(angle, detector) == detector:
-                pulses[angle].setdefault(pulse or "A", self.linear.values([column])[:, 0])
+                pulses[angle].setdefault(pulse or "A", column)
         return pulses
 
     @cached_property
@@ -153,7 +161,7 @@ class Events:
     def widths(self) -> dict[str, tuple[Values, Values]]:
         """The width and height of the pulses that tell doublets, by the name of their measure."""
         whole = {angle: parts for angle, parts in self.pulses.items() if len(parts) > 1}
-        return {f"Excess {angle}SC width (SD)": _width_and_height(parts) for angle, parts in whole.items()}
+        return {width_name(angle): _width_and_height(parts) for angle, parts in whole.items()}
 
     def measure(self, name: str, columns: list[int], samples: list[Rows]) -> Values | None:
         """Return a measure of all events, or None if the panel lacks it."""
@@ -172,6 +180,11 @@ class Events:
         for rows in samples:
             excess[rows] = cleaning.excess_width(width[rows], height[rows], [other[rows] for other in others])
         return excess
+
+
+def width_name(angle: str) -> str:
+    """Name the measure of the pulses at "F" or "S"."""
+    return f"Excess {angle}SC width (SD)"
 
 
 def _width_and_height(parts: dict[str, Values]) -> tuple[Values, Values]:

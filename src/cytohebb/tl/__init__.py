@@ -1,8 +1,10 @@
 """Clustering and scoring."""
 
 from ._annotate import annotate
+from ._classify import classify
 from ._dbscan import dbscan
 from ._fmeasure import fmeasure
+from ._gating import gating
 from ._partitions import agglomerative, kmeans, spectral
 from ._phenograph import phenograph
 from ._rhlc import recut, rhlc
@@ -15,8 +17,10 @@ from ._tsne import tsne
 __all__ = [
     "agglomerative",
     "annotate",
+    "classify",
     "dbscan",
     "fmeasure",
+    "gating",
     "kmeans",
     "phenograph",
     "recut",

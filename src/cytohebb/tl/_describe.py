@@ -6,15 +6,12 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from .._panel.channels import antigen_names
-from .._store.groups import channel_values, group_medians
+from .._store.groups import group_medians, group_sizes, is_sizeable
 from .._store.ranges import require_ready
-from .._store.scales import find_scale
+from .._store.thresholds import THRESHOLD, read_thresholds
 
 _MAX_POSITIVE, _MAX_MARKERS = 3, 5
-# A marker says something if its clusters lie this many standard deviations of a cluster apart
-_MIN_CONTRAST = 3
-# Counts that are mostly zero have no spread, so its range must also compare with that of the other markers
-_MIN_SHARE_OF_WIDEST = 0.2
+_DIM, _DIM_IF_ALL_POSITIVE = 0.25, 0.55  # of the way from the threshold to the brightest sizeable cluster
 
 
 def describe_clusters(
@@ -22,35 +19,49 @@ def describe_clusters(
 ) -> list[str]:
     """Describe each cluster by its most striking positive markers, then by those that tell it from similar ones.
 
-    A last group beyond ``n_clusters`` is the unassigned cells, which are few and odd, and set no marker's range.
+    A last group beyond ``n_clusters`` is the unassigned cells, which have no description.
     """
     require_ready(adata, columns, layer)
-    levels = group_medians(adata, codes, pd.RangeIndex(int(codes.max()) + 1), columns, layer).to_numpy()
+    n_groups = int(codes.max()) + 1
     if not n_clusters:
         return [""]
-    levels = levels.clip(np.nanmin(levels[:n_clusters], axis=0), np.nanmax(levels[:n_clusters], axis=0))
-    widest = np.nanmax(np.ptp(levels, axis=0))
-    places, signs = np.zeros(levels.shape), np.full(levels.shape, "", dtype=object)
-    for marker, (column, level) in enumerate(zip(columns, levels.T, strict=True)):
-        spread = 1.4826 * np.nanmedian(np.abs(channel_values(adata, column, layer) - level[codes]))
-        low, high = level.min(), level.max()
-        scale = find_scale(adata, column, layer)
-        zero = 0 if scale is None else scale.forward(np.zeros(1))[0]
-        if not high - low > max(_MIN_CONTRAST * spread, _MIN_SHARE_OF_WIDEST * widest):
-            continue
-        places[:, marker] = place = (level - low) / (high - low)
-        # The dimmest cluster of a marker that all cells have, such as CD45, is low and not negative.
-        negative = (place < 0.25) & (level - zero < 0.25 * (high - zero))
-        signs[:, marker] = np.select([place >= 0.5, negative], ["+", "-"], "lo")
+    levels = group_medians(adata, codes, pd.RangeIndex(n_groups), columns, layer).to_numpy(float)[:n_clusters]
+    thresholds = read_thresholds(adata, columns, layer)[THRESHOLD].to_numpy(float)
+    above, is_large = np.nan_to_num(levels - thresholds), is_sizeable(group_sizes(adata, codes)[:n_clusters])
+    dim = np.where(above[is_large].min(axis=0) > 0, _DIM_IF_ALL_POSITIVE, _DIM) * above[is_large].max(axis=0)
+    signs = np.select([above <= 0, above < dim], ["-", "lo"], "+").astype(object)
+    signs[:, (signs == signs[0]).all(axis=0) & ((n_clusters > 1) | (signs[0] == "-"))] = ""  # these tell none apart
+    spans = np.ptp(above[is_large], axis=0)
+    places = np.clip(above / np.maximum(spans, spans.max() / 2 + 1e-12), -1, 1)
     antigens = np.array(antigen_names(adata))[columns]
-    return [
-        " ".join(f"{antigens[marker]}{signs[row, marker]}" for marker in _choose(row, places, signs, antigens))
-        for row in range(len(levels))
-    ]
+    chosen = [_choose(row, places, signs, antigens) for row in range(n_clusters)]
+    words = [[f"{antigens[marker]}{signs[row, marker]}" for marker in own] for row, own in enumerate(chosen)]
+    _tell_twins_apart(words, above, signs, antigens)
+    return [" ".join(own) for own in words] + [""] * (n_groups - n_clusters)
+
+
+def _tell_twins_apart(words: list[list[str]], levels: np.ndarray, signs: np.ndarray, antigens: np.ndarray) -> None:
+    """Add to equal descriptions the marker in which their clusters differ most, until none are left."""
+    while True:
+        keys = pd.Series([" ".join(sorted(own)) for own in words])
+        if not keys.duplicated().any():
+            return
+        rows = np.flatnonzero(keys == keys[keys.duplicated()].iloc[0])
+        ranges = np.ptp(levels[rows], axis=0)
+        by_sign = ranges * (signs[rows] != signs[rows[0]]).any(axis=0)
+        marker = int((by_sign if by_sign.max() > ranges.max() / 2 else ranges).argmax())
+        middle = levels[rows, marker].min() + ranges[marker] / 2
+        for place, row in enumerate(rows, start=1):
+            if not ranges[marker]:
+                words[row].append(f"({place})")
+            elif by_sign[marker] and (word := f"{antigens[marker]}{signs[row, marker]}") not in words[row]:
+                words[row].append(word)
+            else:
+                words[row].append(f"({'more' if levels[row, marker] > middle else 'less'} {antigens[marker]})")
 
 
 def _choose(row: int, places: np.ndarray, signs: np.ndarray, antigens: np.ndarray) -> list[int]:
-    positive = signs[row] == "+"
+    positive = np.isin(signs[row], ("+", "lo"))
     striking = np.where(positive, places[row] - places.mean(axis=0), -np.inf)
     differences = np.abs(places - places[row]) * (signs != signs[row])
     free = signs[row] != ""

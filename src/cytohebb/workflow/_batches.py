@@ -11,9 +11,10 @@ from anndata import AnnData
 
 from .. import get
 from .._store.files import file_records
+from .._store.groups import names_of
 from .._utils.compute import computing
 from .._utils.layers import obs_of
-from ..pp._batch_fitting import Drawn, are_confounded, draw, find_anchors, fit_correction, names_of
+from ..pp._batch_fitting import Drawn, are_confounded, draw, find_anchors, fit_correction
 from ..pp._batches import in_words, require_batches
 from ._design import Design
 from ._settings import StudySettings

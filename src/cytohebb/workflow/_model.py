@@ -44,6 +44,7 @@ class Cluster(Stored):
     n_cells: int
     description: str
     suggestion: str
+    cell_type: str = ""  # as suggested
     name: str = ""
 
 

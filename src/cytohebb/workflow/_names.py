@@ -75,4 +75,4 @@ def names_to_edit(model: Model, clusters: pd.DataFrame) -> pd.DataFrame:
         number: "discard" if each.name == UNASSIGNED else each.name for number, each in model.fitted.clusters.items()
     }
     table = clusters.loc[list(names)].assign(name=list(names.values()))
-    return table[[column for column in ("name", "n_cells", "description", "gate") if column in table]]
+    return table[[column for column in ("name", "n_cells", "description", "suggestion", "gate") if column in table]]

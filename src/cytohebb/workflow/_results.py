@@ -17,6 +17,7 @@ from ..cohort._labelling import POPULATION
 from ..io._panel_table import panel_to_edit
 from ..pl._style import group_colors
 from ..tl._annotate import cluster_table, write_names
+from ..tl._gating import can_gate
 from ._fit import measure_fit
 from ._model import Model
 from ._record import Record
@@ -96,7 +97,8 @@ def conclude(cells: AnnData, tally: AnnData, model: Model, record: Record, seed:
     colors = group_colors(cells, key)
     tally.uns[f"{key}_colors"] = [colors[name] for name in tally.obs[key].cat.categories]
 
-    cells.uns.pop("separation", None)
+    for stale in ("separation", "gating"):
+        cells.uns.pop(stale, None)
     if len(set(cells.obs[key].unique()) - {UNASSIGNED}) > 1:
         tl.separation(cells, key, markers=model.markers, random_state=seed, n_jobs=n_jobs)
     if gates := cells.uns[POPULATION]["params"].get("gates"):
@@ -114,6 +116,11 @@ def conclude(cells: AnnData, tally: AnnData, model: Model, record: Record, seed:
     tables["frequencies"] = pd.concat([sheet, counts.div(counts.sum(axis=1), axis="index")], axis=1)
     tables["medians"] = get.medians(kept, key).rename_axis("cluster")
     tables["medians_by_sample"] = get.medians(tally, key, by="sample", sheet=True).rename_axis(["cluster", "sample"])
+    tables["thresholds"] = get.thresholds(cells).drop(columns="basis")
+    if can_gate(cells, key, model.markers):
+        tl.gating(cells, key, markers=model.markers, random_state=seed, n_jobs=n_jobs)
+        del cells.obsm["gating_membership"]  # which would be a column for every population
+        tables["gates"] = cells.uns["gating"]["summary"].drop(columns="gate")
     tables["panel"] = panel_to_edit(var_of(cells))
     tables |= record.design.compare(tally, None if record.is_sketched or key == POPULATION else cells, key)
     if record.is_applied:
@@ -126,11 +133,15 @@ def _write_names(cells: AnnData, tally: AnnData, model: Model) -> pd.DataFrame:
     """Bring the cells' table of clusters and their names into line with the model, and with the count of all events."""
     clusters, entry, sizes = model.fitted.clusters, cells.uns[POPULATION], tally.uns[TALLY]["sizes"]["n_cells"]
     rows: dict[str, dict[str, Any]] = {
-        number: {"name": (each.name or number) if model.is_named else each.suggestion, "description": each.description}
+        number: {
+            "name": (each.name or number) if model.is_named else each.suggestion,
+            "description": each.description,
+            "suggestion": each.cell_type,
+        }
         for number, each in clusters.items()
     }
     if UNASSIGNED in entry["clusters"].index:
-        rows[UNASSIGNED] = {"name": UNASSIGNED, "description": ""}
+        rows[UNASSIGNED] = {"name": UNASSIGNED, "description": "", "suggestion": ""}
     table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("cluster")
     table.insert(1, "n_cells", sizes)
     table = _with_gates(table, entry["clusters"])

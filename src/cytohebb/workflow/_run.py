@@ -14,10 +14,13 @@ from .._store.labels import UNASSIGNED
 from .._store.thresholds import THRESHOLD
 from .._utils import log
 from .._utils.folders import all_or_nothing
+from .._utils.layers import var_of
 from ..cohort._labelling import POPULATION, Found, Labelling
 from ..core.parallel import one_library_thread
 from ..io._panel_table import Entry
 from ..io._paths import PathLike, find_files
+from ..io._type_table import read_type_table
+from ..tl._classify import usable_rows
 from ._batches import fit_batches, hidden_batches
 from ._choices import Choices, Say
 from ._design import Design
@@ -29,6 +32,7 @@ from ._results import Results, add_map, conclude
 from ._settings import Settings, StudySettings
 from ._steps import Recipe
 from ._study import Study
+from ._suggestions import suggest
 from ._telling import tell_events, tell_names_and_fit, tell_preparation
 from ._writing import SETTINGS, write_results
 
@@ -102,6 +106,9 @@ def _analyse(settings: StudySettings, model: Model | None, command: list[str], s
         choices, is_applied = Choices(say), model is not None
         study = Study.open(settings, model.fitted if model else None, choices)
         design, survey = _read_sheet(study), study.survey()
+        types = read_type_table(table) if (table := getattr(settings, "cell_types", None)) else None
+        if types:
+            usable_rows(survey, types)
         n_samples, gates = (
             study.plan.table["sample"].nunique(),
             list(survey.uns.get("gate", {}).get("params", {}).get("gates", ())),
@@ -124,12 +131,18 @@ def _analyse(settings: StudySettings, model: Model | None, command: list[str], s
         recipe.batches.apply(cells)
         for part in study.parts:
             part.catch_up(recipe.batches.apply)
-        cells.var[THRESHOLD] = cells.var_names.map(model.fitted.thresholds if model else {}).astype(float)
+        given = dict(var_of(cells).get(THRESHOLD, pd.Series()).dropna())
+        cells.var[THRESHOLD] = cells.var_names.map((model.fitted.thresholds if model else {}) | given).astype(float)
         cells.var[THRESHOLD] = get.thresholds(cells)[THRESHOLD]
 
         if model is None:
             assert isinstance(settings, Settings)
             model = _cluster(cells, recipe, list(study.panel), settings, design, choices)
+            suggested, choices["Suggestions"] = suggest(cells, settings.method, types, set(given))
+            clusters = model.fitted.clusters.items()
+            model = model.with_changes(
+                clusters={n: each.model_copy(update={"cell_type": suggested.get(n, "")}) for n, each in clusters}
+            )
         else:
             model = _transfer(cells, model.for_files(recipe, list(study.panel)), settings, choices)
         model = model.with_changes(thresholds=cells.var[THRESHOLD].dropna().to_dict())

@@ -25,7 +25,7 @@ from ._privacy import discreet_path
 # Clustering this many at once takes about 6 GB.
 MANY_EVENTS = 3_000_000
 _Path = Annotated[Path, AfterValidator(Path.expanduser)]
-_PATHS = ("folder", "out", "samples", "panel", "spillover", "barcodes", "gates")
+_PATHS = ("folder", "out", "samples", "panel", "spillover", "barcodes", "gates", "cell_types")
 # These change no result, and belong to one call or one machine.
 _NOT_REPEATED = {"out", "overwrite", "scheduler", "threads"}
 
@@ -226,6 +226,7 @@ class Settings(StudySettings):
         f"NAME=THRESHOLD sets a cleaning cut, and NAME=off drops it. Can be repeated. Names: {', '.join(NAMES)}.",
         {},
     )
+    cell_types: _Path | None = _says("A table of populations by markers, to suggest names from. Default: the lineages.")
     keep_gate: str | None = _says("Clean by this one of --gates: keep only its events.")
 
     @field_validator("markers", mode="before")

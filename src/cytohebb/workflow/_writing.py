@@ -10,6 +10,7 @@ from ..io._barcode_key import BARCODE
 from ..io._csv import write_csv
 from ..io._h5ad import write_h5ad
 from ..io._write import LABEL_TABLE, LabelRow, label_rows, write_label_table
+from ..io._write_gates import write_gates
 from ._names import NAMES, names_to_edit
 from ._record import RECORD
 from ._results import Results
@@ -27,6 +28,8 @@ def write_results(results: Results, draft: Path) -> None:
     if not (draft / NAMES).exists():
         write_csv(names_to_edit(results.model, tables["clusters"]), draft / NAMES)
     write_label_table(draft / FCS_FOLDER / LABEL_TABLE, _labels(results))
+    if "gates" in tables:
+        write_gates(results.cells, draft)
     results.model.save(draft)
     results.cells.uns["run"] = record.model_dump(include={"command", "choices", "versions"})
     for write in WRITERS:

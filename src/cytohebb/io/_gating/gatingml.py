@@ -82,7 +82,10 @@ def gate_by_document(root: Element, events: Events) -> Membership:
         return own if parent is None else own & inside(parent)
 
     def path(name: str | None) -> GatePath:
-        return () if name is None else (*path(parent_of(name)), name)
+        if name is None:
+            return ()
+        # An id cannot hold a space or a plus, so a gate's name may stand beside it.
+        return (*path(parent_of(name)), (gates[name].findtext("custom_info/name") if name in gates else None) or name)
 
     return {path(name): inside(name) for name in (*gates, *holders)}
 
