@@ -40,6 +40,8 @@ from cytohebb.cli import app
 PEER_SECONDS, OUR_SECONDS = 60, 300
 # pipeline.py times these.
 PIPELINE = {"cytohebb name", "cytohebb apply", *(f"workflow.{name}" for name in ch.workflow.__all__)}
+# cleaning.py times the steps among these, on real files.
+RAW_STEPS = {"pp.normalize_beads", "pp.debarcode", "pl.barcodes", "get.spillover"}
 DOWNLOADS = {"datasets.levine13", "datasets.levine32", "datasets.samusik"}
 N_SAMPLES, EPS = 4, 1.0
 
@@ -62,6 +64,7 @@ class Inputs:
         adata = AnnData(np.column_stack([marrow.X, rng.lognormal(7, 0.1, self.n).astype("f4")]), marrow.obs, var)
         samples = np.arange(self.n) * N_SAMPLES // self.n
         adata.obs["sample"], adata.obs["condition"] = pd.Categorical(samples), pd.Categorical(samples % 2)
+        adata.obs["batch"] = pd.Categorical(samples // 2)
         return adata
 
     @cached_property
@@ -78,6 +81,21 @@ class Inputs:
     def clustered(self) -> AnnData:
         """Cells with a graph and clusters."""
         return ch.tl.rhlc(self.cells, copy=True)
+
+    @cached_property
+    def corrected(self) -> AnnData:
+        """Cells of two batches."""
+        return ch.pp.correct_batches(self.cells, copy=True)
+
+    @cached_property
+    def gated(self) -> AnnData:
+        """Clusters with gates."""
+        return ch.tl.gating(self.clustered, "rhlc", copy=True)
+
+    @cached_property
+    def tested(self) -> tuple[AnnData, pd.DataFrame]:
+        """Clusters, and tests along their tree."""
+        return self.clustered, ch.get.differential_abundance(self.clustered, "rhlc", "condition", tree=True)
 
     @cached_property
     def swept(self) -> AnnData:
@@ -267,6 +285,18 @@ CASES: dict[str, tuple[str, Call] | tuple[str, Call, str, Call]] = {
         lambda a, _: sc.get.aggregate(a, "rhlc", "median"),
     ),
     "get.differential_abundance": ("clustered", lambda a, _: ch.get.differential_abundance(a, "rhlc", "condition")),
+    "get.differential_state": ("clustered", lambda a, _: ch.get.differential_state(a, "rhlc", "condition")),
+    "get.thresholds": ("cells", lambda a, _: ch.get.thresholds(a)),
+    "pp.correct_batches": ("cells", lambda a, _: ch.pp.correct_batches(a)),
+    "tl.classify": ("cells", lambda a, _: ch.tl.classify(a, "human")),
+    "tl.gating": ("clustered", lambda a, _: ch.tl.gating(a, "rhlc")),
+    "io.write_gates": ("gated", lambda a, i: ch.io.write_gates(a, i.new_path())),
+    "pl.batches": ("corrected", lambda a, _: ch.pl.batches(a)),
+    "pl.gating": ("gated", lambda a, _: ch.pl.gating(a, "0")),
+    "pl.volcano": ("tested", lambda pair, _: ch.pl.volcano(*pair)),
+    "pl.effects": ("tested", lambda pair, _: ch.pl.effects(*pair)),
+    "pl.hits": ("tested", lambda pair, _: ch.pl.hits(*pair)),
+    "pl.tree_effects": ("tested", lambda pair, _: ch.pl.tree_effects(*pair)),
     "get.splits": ("clustered", lambda a, _: ch.get.splits(a)),
     "get.technology": ("raw", lambda a, _: ch.get.technology(a)),
     "pl.biaxial": (
@@ -347,7 +377,7 @@ def main() -> None:
     options = parser.parse_args()
     public = {f"{space}.{name}" for space in ch.__all__ for name in getattr(getattr(ch, space), "__all__", ())}
     public |= {f"cytohebb {each.callback.__name__}" for each in app.registered_commands}
-    if missing := public - DOWNLOADS - PIPELINE - set(CASES):
+    if missing := public - DOWNLOADS - PIPELINE - RAW_STEPS - set(CASES):
         sys.exit(f"Add a case for {sorted(missing)}.")
     warnings.simplefilter("ignore")
     plt.switch_backend("agg")

@@ -80,6 +80,15 @@ def test_the_plot_has_each_gate(marrow):
         ch.pl.gating(marrow, "T")
 
 
+def test_the_workspace_of_a_large_study_has_the_largest_files(marrow, tmp_path):
+    adata = marrow.copy()
+    adata.obs["file"] = [f"{number}.fcs" for number in np.minimum(np.arange(adata.n_obs) // 50, 120)]
+    (path,) = ch.io.write_gates(adata, tmp_path / "many.wsp")
+    names = [node.get("name") for node in ElementTree.parse(path).iter("SampleNode")]
+    assert len(names) == 100
+    assert "120.fcs" in names
+
+
 NAMES = ['<T & "co">', "B/plasma", "7 other"]
 
 

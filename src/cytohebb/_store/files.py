@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from anndata import AnnData
 
@@ -25,7 +26,11 @@ def file_records(adata: AnnData) -> dict[str, dict[str, Any]]:
 
 def rows_by(adata: AnnData, key: str | None) -> dict[str, Any]:
     """Return the row numbers of each file or sample. Without that column, all cells are one group named ""."""
-    groups = adata.obs[key] if key and key in adata.obs else pd.Series("", index=pd.RangeIndex(adata.n_obs))
-    if groups.isna().any():
-        raise ValueError(f"adata.obs[{key!r}] is missing for {groups.isna().sum()} cells. Fill it in or drop them.")
-    return {str(name): rows for name, rows in groups.groupby(groups, observed=True).indices.items()}
+    if not key or key not in adata.obs:
+        return {"": np.arange(adata.n_obs)} if adata.n_obs else {}
+    groups = pd.Categorical(adata.obs[key])
+    if n_missing := np.count_nonzero(groups.codes < 0):
+        raise ValueError(f"adata.obs[{key!r}] is missing for {n_missing} cells. Fill it in or drop them.")
+    ends = np.cumsum(np.bincount(groups.codes, minlength=len(groups.categories)))
+    parts = np.split(np.argsort(groups.codes, kind="stable"), ends[:-1])
+    return {str(name): rows for name, rows in zip(groups.categories, parts, strict=False) if len(rows)}

@@ -13,6 +13,7 @@ from ..._store.gating import StoredGate
 from ..._store.groups import names_of
 from ..._store.scales import Linear, find_scale
 from ..._store.versions import read_entry
+from ..._utils import log
 from ..._utils.layers import obs_of
 from ..._utils.names import make_unique
 from ...core.batches import Curves
@@ -20,6 +21,7 @@ from .._keywords import parameter_values
 from .._scaling import time_step
 from .shapes import Values
 
+_MOST_FILES = 100  # each takes up to half a megabyte of a workspace
 _FAR, _PIECES = 1e8, 12
 
 
@@ -69,6 +71,10 @@ def strategies(adata: AnnData, gates: list[StoredGate], clean_key: str) -> list[
         by_file.value_counts().reset_index().drop_duplicates("file").sort_values("file"),
         by_file["file"].value_counts(),
     )
+    if len(files) > _MOST_FILES:
+        log.info(f"The gates are written for {_MOST_FILES} of the {len(files)} files: the largest of each batch.")
+        ranks = files.groupby("batch", observed=True)["count"].rank(method="first", ascending=False)
+        files = files[ranks.rank(method="first") <= max(_MOST_FILES, (ranks <= 2).sum())]
     scales, axes = {c: find_scale(adata, c) for gate in gates for c in gate.columns}, _axes(adata, gates)
     found = []
     for file, batch, sample, _ in files.astype(str).itertuples(index=False):
