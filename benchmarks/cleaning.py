@@ -5,7 +5,6 @@ python benchmarks/cleaning.py DATA [gates] [time] [beads] [barcodes] [spillover]
 DATA holds raw/, studies/, gates/flowjo/ and gated/marrow_fcs/.
 """
 
-import argparse
 from collections.abc import Callable
 from functools import partial
 from itertools import combinations, product
@@ -15,6 +14,7 @@ from time import perf_counter
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from common import run_parts, show
 
 import cytohebb as ch
 
@@ -46,8 +46,9 @@ def gates(data: Path) -> None:
     marrow = ch.pp.clean(ch.io.read_gated_fcs(data / "gated/marrow_fcs"), copy=True).obs
     print(f"Cleaned marrow: {(~marrow['clean']).sum()} of {len(marrow):,} go")
     study = data / "studies/activation"
-    obs = ch.pp.clean(ch.io.read_fcs(study, panel=study / "panel.csv"), copy=True).obs
-    print(pd.crosstab(obs["sample"], obs["clean_reason"].astype(object).fillna("kept"), normalize="index").round(3))
+    for title, panel in (("With its panel", study / "panel.csv"), ("Without", None)):
+        obs = ch.pp.clean(ch.io.read_fcs(study, panel=panel), copy=True).obs
+        show(title, pd.crosstab(obs["sample"], obs["clean_reason"].astype(object).fillna("kept"), normalize="index"))
 
 
 def in_order(path: Path) -> AnnData:
@@ -185,16 +186,5 @@ def speed(data: Path) -> None:
         print(f"{name}: {', '.join(seconds)} s")
 
 
-def main() -> None:
-    """Print the figures of some parts, or of all."""
-    parts = {part.__name__: part for part in (gates, time, beads, barcodes, spillover, speed)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("parts", nargs="*")
-    arguments = parser.parse_args()
-    for name in arguments.parts or parts:
-        parts[name](arguments.data)
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, gates, time, beads, barcodes, spillover, speed)

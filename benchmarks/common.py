@@ -1,5 +1,6 @@
-"""What the clustering benchmarks share."""
+"""What the benchmarks share."""
 
+import argparse
 import multiprocessing
 import re
 import time
@@ -80,3 +81,14 @@ def in_own_process(function: Callable[..., Any], *arguments: Any) -> Any:
 def show(title: str, table: pd.DataFrame | pd.Series) -> None:
     """Print a table."""
     print(f"\n{title}\n{table.round(3).to_string()}", flush=True)
+
+
+def run_parts(description: str | None, *parts: Callable[[Path], None]) -> None:
+    """Run the parts that the command line names, or all, on its folder of data."""
+    by_name = {part.__name__: part for part in parts}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("parts", nargs="*")
+    arguments = parser.parse_args()
+    for name in arguments.parts or by_name:
+        by_name[name](arguments.data)

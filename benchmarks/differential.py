@@ -5,7 +5,6 @@ python benchmarks/differential.py DATA [null] [power] [lineages] [known] [speed]
 DATA holds studies/, batches/ and whole/activation.npz. The peers need Rscript with edgeR and limma.
 """
 
-import argparse
 import subprocess
 import warnings
 from functools import cache
@@ -17,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from common import fastest, show
+from common import fastest, run_parts, show
 
 import cytohebb as ch
 
@@ -280,17 +279,6 @@ def speed(_: Path) -> None:
     show("Seconds", pd.DataFrame(rows))
 
 
-def main() -> None:
-    """Print the figures of some parts, or of all."""
-    warnings.simplefilter("ignore")
-    parts = {part.__name__: part for part in (null, power, lineages, known, speed)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("parts", nargs="*")
-    arguments = parser.parse_args()
-    for name in arguments.parts or parts:
-        parts[name](arguments.data)
-
-
 if __name__ == "__main__":
-    main()
+    warnings.simplefilter("ignore")
+    run_parts(__doc__, null, power, lineages, known, speed)

@@ -5,14 +5,13 @@ python benchmarks/naming.py DATA [tables] [suggestions] [gates] [speed]
 DATA holds gated/, whole/ and tables/.
 """
 
-import argparse
 import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from common import fastest, show
+from common import fastest, run_parts, show
 from real_sets import GATED, WHOLE
 
 import cytohebb as ch
@@ -107,17 +106,6 @@ def speed(data: Path) -> None:
     show("Seconds", pd.DataFrame(rows))
 
 
-def main() -> None:
-    """Print the figures of some parts, or of all."""
-    warnings.simplefilter("ignore")
-    parts = {part.__name__: part for part in (tables, suggestions, gates, speed)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("parts", nargs="*")
-    arguments = parser.parse_args()
-    for name in arguments.parts or parts:
-        parts[name](arguments.data)
-
-
 if __name__ == "__main__":
-    main()
+    warnings.simplefilter("ignore")
+    run_parts(__doc__, tables, suggestions, gates, speed)

@@ -63,6 +63,11 @@ def names_of(column: pd.Series) -> "pd.Categorical[str]":
     return pd.Categorical.from_codes(codes, pd.Index([f"{v:g}" if isinstance(v, float) else str(v) for v in values]))
 
 
+def is_clean(adata: AnnData) -> NDArray[np.bool_]:
+    """Tell which events `pp.clean` has passed. Without a cleaning, all have."""
+    return np.asarray(adata.obs["clean"], dtype=bool) if "clean" in adata.obs else np.ones(adata.n_obs, dtype=bool)
+
+
 def cell_weights(adata: AnnData) -> NDArray[np.float64]:
     """Return the number of cells that each stands for, which is 1 outside a sketch."""
     if SKETCH_WEIGHT not in adata.obs:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from .._panel.channels import default_markers
 from .._utils.layers import dense_block, layer_values
 from ..core.positivity import find_thresholds
-from .groups import SKETCH_WEIGHT, cell_weights, group_means, require_single_cells
+from .groups import SKETCH_WEIGHT, cell_weights, group_means, is_clean, require_single_cells
 
 THRESHOLD = "threshold"
 # The layers of a tally
@@ -34,7 +34,7 @@ def read_thresholds(adata: AnnData, columns: NDArray[np.intp], layer: str | None
 
 def representative_rows(adata: AnnData, most: int) -> NDArray[np.intp]:
     """Return evenly spaced clean cells. In a sketch, each comes as often as its weight asks."""
-    rows = np.flatnonzero(np.asarray(adata.obs.get("clean", np.ones(adata.n_obs)), dtype=bool))
+    rows = np.flatnonzero(is_clean(adata))
     rows = rows if len(rows) else np.arange(adata.n_obs)
     if SKETCH_WEIGHT not in adata.obs:
         return rows[:: len(rows) // most + 1]

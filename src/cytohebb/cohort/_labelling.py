@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from .._graph.transfer import MAX_REMOTENESS, Labeller
 from .._panel.channels import select_channels
 from .._store.files import rows_by
-from .._store.groups import SKETCH_WEIGHT, group_medians
+from .._store.groups import SKETCH_WEIGHT, group_medians, is_clean
 from .._store.labels import UNASSIGNED
 from .._store.thresholds import THRESHOLD, group_states
 from .._utils.compute import computing
@@ -184,7 +184,7 @@ def _account(part: Part, events: AnnData, found: Found) -> pd.DataFrame:
         counts["also in a smaller gate"] = counts["events"] - obs["file"].value_counts().reindex(files, fill_value=0)
     for reason in obs["clean_reason"].cat.categories if "clean_reason" in obs else ():
         counts[reason] = obs["file"][obs["clean_reason"] == reason].value_counts()
-    if (is_lost := lacks_barcode(events) & np.asarray(obs.get("clean", True), dtype=bool)).any():
+    if (is_lost := lacks_barcode(events) & is_clean(events)).any():
         counts[NO_BARCODE] = obs["file"][is_lost].value_counts()
     counts["labelled"] = obs["file"][found.codes >= 0].value_counts()
     return pd.DataFrame({name: each.rename(index=str).reindex(files, fill_value=0) for name, each in counts.items()})

@@ -11,6 +11,7 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
+from .._store.groups import is_clean
 from .._store.labels import UNASSIGNED
 from .._utils.layers import obs_of
 from .._utils.study import sharing
@@ -94,6 +95,6 @@ def lacks_barcode(events: AnnData) -> NDArray[np.bool_]:
 def usable(events: AnnData, columns: NDArray[np.intp]) -> NDArray[np.bool_]:
     """Tell which events are cells to cluster: clean, with a clear barcode if any, and finite in these channels."""
     finite = np.isfinite(np.asarray(events.X)).all(axis=1, where=np.isin(np.arange(events.n_vars), columns))
-    if not (keep := finite & np.asarray(events.obs.get("clean", True), dtype=bool) & ~lacks_barcode(events)).any():
+    if not (keep := finite & is_clean(events) & ~lacks_barcode(events)).any():
         raise ValueError("No event is left as a cell. Check the files and their cleaning, or leave them out.")
     return keep

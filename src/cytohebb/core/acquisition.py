@@ -7,10 +7,9 @@ from the file's course both beyond chance and by enough to move a population.
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from .density import Values
+from .density import Values, running_median
 
 LEAST_SHIFT = 0.33  # standard deviations, in some channel
 LEAST_EVENTS = 500
@@ -55,7 +54,7 @@ def follow(
     counts = np.diff(np.append(np.arange(len(means)) * size, len(values)))  # the last bin takes the remainder
     durations = np.diff(_clock(times, np.append(0, np.cumsum(counts)))) / counts
     slowness = np.log(durations / np.median(durations))
-    jumps = _running_median(slowness, max(100 // size, 2) | 1)
+    jumps = running_median(slowness, max(100 // size, 2) | 1)
     disturbed = (jumps < -np.log(_RATE_JUMP)) | ((jumps > np.log(_RATE_JUMP)) & (not slow_is_sound))
     disturbed = _widened(disturbed)
     if disturbed.mean() > _MOST_DISTURBED:  # the operator has changed the speed
@@ -126,10 +125,6 @@ def _clock(times: Values, events: NDArray[np.intp]) -> Values:
     ticks = times[firsts].astype(np.float64)
     end = ticks[-1] + (ticks[-1] - ticks[0]) / firsts[-1] * (len(times) - firsts[-1])
     return np.interp(events, np.append(firsts, len(times)), np.append(ticks, end))
-
-
-def _running_median(values: Values, width: int) -> Values:
-    return np.median(sliding_window_view(np.pad(values, width // 2, "reflect"), width), axis=1)
 
 
 def _widened(flags: NDArray[np.bool_]) -> NDArray[np.bool_]:

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from .density import Values
+from .density import Values, running_median
 
 BEAD_COUNTS = 100.0  # beads give about a thousand ions of each of their metals
 LEAST_BEADS = 10
@@ -28,7 +28,7 @@ def sensitivity(counts: Values, baseline: Values, bead_times: Values, times: Val
     gains, places = np.log(counts[some] / baseline).mean(axis=1)[order], bead_times[some][order].astype(np.float64)
     noise = max(float(np.median(np.abs(np.diff(gains)))) / 0.954, 1e-3)
     # Pairs of beads stand out against their neighbours in time, whatever the drift.
-    around = np.median(np.lib.stride_tricks.sliding_window_view(np.pad(gains, 7, "reflect"), 15), axis=1)
+    around = running_median(gains, 15)
     kept = np.abs(gains - around) < 3.5 * noise
     # A linear and an exponential loss are both nearly straight after a square root.
     gains, places = np.exp(gains[kept] / 2), places[kept]

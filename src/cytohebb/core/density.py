@@ -4,6 +4,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 Values = NDArray[np.floating]
@@ -37,6 +38,11 @@ def smooth(counts: NDArray[np.number], sigma: float) -> NDArray[np.float64]:
     reach = int(4 * sigma + 0.5)
     weights = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2)
     return np.convolve(np.pad(counts, reach), weights / weights.sum(), "valid")
+
+
+def running_median(values: Values, width: int) -> Values:
+    """Return the median of an odd number of values around each."""
+    return np.median(sliding_window_view(np.pad(values, width // 2, "reflect"), width), axis=1)
 
 
 def _peaks(values: Values, prominence: float = _LEAST_PROMINENCE) -> tuple[Values, Values, list[int]]:

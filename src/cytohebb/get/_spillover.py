@@ -7,7 +7,7 @@ import pandas as pd
 from anndata import AnnData
 
 from .._panel.channels import select_channels
-from .._store.groups import require_single_cells
+from .._store.groups import is_clean, require_single_cells
 from .._store.scales import Linear
 from .._utils.arguments import require_cells
 from .._utils.names import list_some
@@ -57,7 +57,7 @@ def spillover(adata: AnnData, *, markers: str | Sequence[str] | None = None) -> 
             f"The values of {list_some(list(adata.var_names[lost]))} were transformed elsewhere, and spillover shows "
             "on the linear scale. Read the untransformed files."
         )
-    rows = np.flatnonzero(np.asarray(adata.obs.get("clean", np.ones(adata.n_obs)), dtype=bool))
+    rows = np.flatnonzero(is_clean(adata))
     names, found = (
         adata.var_names[columns],
         residual_spillover(linear.values(columns.tolist(), rows[:: len(rows) // _SURVEYED + 1])),

@@ -9,7 +9,15 @@ from anndata import AnnData
 from numpy.typing import NDArray
 
 from .._panel.channels import find_channel, select_channels, state_markers
-from .._store.groups import cross_counts, group_medians, is_tally, read_groups, read_samples, without_discarded
+from .._store.groups import (
+    cell_weights,
+    cross_counts,
+    group_medians,
+    is_tally,
+    read_groups,
+    read_samples,
+    without_discarded,
+)
 from .._store.labels import UNASSIGNED
 from .._store.ranges import require_ready
 from .._store.thresholds import POSITIVE, SPREAD, THRESHOLD, group_states, read_thresholds
@@ -145,7 +153,7 @@ def read_states(
     codes = read_groups(adata, clusters)[0] * len(counts) + read_samples(adata, str(counts.index.name))[0]
     if is_tally(adata):
         sizes, values = (
-            adata.obs["sketch_weight"].to_numpy(float),
+            cell_weights(adata),
             (adata.X, *map(adata.layers.get, (POSITIVE, SPREAD))),
         )
         medians, shares, spreads = (np.asarray(each, dtype=float)[:, columns] for each in values)

@@ -9,7 +9,7 @@ import pandas as pd
 from anndata import AnnData
 
 from .._panel.channels import antigen_names
-from .._store.groups import names_of
+from .._store.groups import is_clean, names_of
 from .._store.scales import find_scale
 from .._store.versions import read_entry
 from .._utils.arguments import require_cells
@@ -55,7 +55,7 @@ def batches(adata: AnnData, *, ax: Axes | None = None) -> Figure:
     key, fitted = entry["params"].get("batch"), list(entry["batches"])
     kept = [place for place, name in enumerate(entry["params"]["markers"]) if name in adata.var_names]
     columns = [list(adata.var_names).index(entry["params"]["markers"][place]) for place in kept]
-    rows = np.flatnonzero(np.asarray(adata.obs.get("clean", np.ones(adata.n_obs)), dtype=bool))
+    rows = np.flatnonzero(is_clean(adata))
     rows = np.sort(np.random.default_rng(0).permutation(rows)[:_SHOWN_CELLS])
     labels = np.asarray(names_of(adata.obs[key]))[rows] if key else np.repeat(fitted, len(rows))
     palette = style.group_colors(adata, key) if key else {}

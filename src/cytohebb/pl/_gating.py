@@ -10,7 +10,7 @@ from anndata import AnnData
 
 from .._panel.channels import antigen_names
 from .._store.gating import chain_of, read_gating
-from .._store.groups import SKETCH_WEIGHT, cell_weights
+from .._store.groups import SKETCH_WEIGHT, cell_weights, is_clean
 from .._store.scales import find_scale
 from .._utils.layers import dense_block
 from ..io._gating.shapes import in_polygon
@@ -54,7 +54,7 @@ def gating(adata: AnnData, population: Any, *, key: str = "gating", ax: Axes | N
         raise KeyError(f"There are no gates for {population!r}. Choose among {list(summary.index)}.")
     scores: Any = summary.loc[name]
     chain, weights, antigens = chain_of(gates, int(scores["gate"])), cell_weights(adata), antigen_names(adata)
-    rows = np.flatnonzero(np.asarray(adata.obs.get("clean", np.ones(adata.n_obs)), dtype=bool))
+    rows = np.flatnonzero(is_clean(adata))
     panels = style.new_panels(ax, len(chain), 4, 3.1, 3.0)
     for number, (panel, gate) in enumerate(zip(panels, chain, strict=True)):
         values = dense_block(adata.X, None, gate.columns)

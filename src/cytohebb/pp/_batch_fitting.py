@@ -8,7 +8,7 @@ import pandas as pd
 from anndata import AnnData
 from numpy.typing import NDArray
 
-from .._store.groups import SKETCH_WEIGHT, cell_weights, names_of
+from .._store.groups import SKETCH_WEIGHT, cell_weights, is_clean, names_of
 from .._utils.arguments import obs_column
 from .._utils.layers import dense_block, obs_of
 from ..core.batches import Cells, Curves, Numbers, fit_curves
@@ -77,8 +77,7 @@ def draw(
     obs, rng = obs_of(adata), np.random.default_rng(seed)
     keys = [key for key in dict.fromkeys([batch, *protect, "sample"]) if key in obs]
     units = obs[keys].assign(**{" anchor": is_anchor}).groupby([*keys, " anchor"], observed=True, dropna=False).ngroup()
-    is_clean = np.asarray(obs.get("clean", np.ones(len(obs))), dtype=bool)
-    members = list(pd.Series(units).groupby(np.where(is_clean, units, -1)).indices.items())
+    members = list(pd.Series(units).groupby(np.where(is_clean(adata), units, -1)).indices.items())
     members = [(unit, rows) for unit, rows in members if unit != -1]
     if not members:
         raise ValueError("obs['clean'] is False for every event, so there are no cells to compare.")

@@ -9,7 +9,7 @@ from anndata import AnnData
 
 from .._graph.matrix import clustered_on
 from .._panel.channels import antigen_names, select_channels
-from .._store.groups import cell_weights, read_groups
+from .._store.groups import cell_weights, is_clean, read_groups
 from .._store.labels import UNASSIGNED
 from .._store.ranges import require_ready
 from .._store.results import Target
@@ -87,7 +87,7 @@ def gating(
     if len(columns) < 2 or len(names) > _MOST_POPULATIONS:
         raise ValueError(f"Gates need two markers or more, and up to {_MOST_POPULATIONS} populations in obs[{key!r}].")
     points, weights = dense_block(adata.X, None, columns.tolist()), cell_weights(adata)
-    is_cell = np.isfinite(points).all(axis=1) & np.asarray(adata.obs.get("clean", True), dtype=bool)
+    is_cell = np.isfinite(points).all(axis=1) & is_clean(adata)
     sizes = np.bincount(codes[is_cell], minlength=len(names))
     wanted = [code for code, name in enumerate(names) if name != UNASSIGNED and sizes[code] >= _LEAST_CELLS]
     if not wanted:
@@ -105,10 +105,8 @@ def gating(
         chains = fit_chains(points[fitted], codes[fitted], standing, wanted, max_gates, _BETAS[favor], workers)
         members = np.column_stack(workers.map(lambda chain: _passing(chain, points, is_cell), chains))
 
-    antigens, labels = (
-        [antigen_names(adata)[column] for column in columns],
-        pd.Index([names[code] for code in wanted], name=key),
-    )
+    antigens = np.array(antigen_names(adata))[columns].tolist()
+    labels = pd.Index([names[code] for code in wanted], name=key)
     gates, lasts = _listed(chains, list(labels), antigens)
     lows, highs = points[is_cell].min(axis=0), points[is_cell].max(axis=0)
     box = lows - 0.1 * (highs - lows) - 0.1, highs + 0.1 * (highs - lows) + 0.1

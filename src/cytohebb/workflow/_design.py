@@ -9,6 +9,7 @@ from anndata import AnnData
 from pydantic import BaseModel
 
 from .. import get
+from .._store.labels import UNASSIGNED
 from .._utils.layers import obs_of
 from .._utils.names import simplify
 from ..get._design import Trend
@@ -76,7 +77,7 @@ class Design(BaseModel, frozen=True, defer_build=True):
 
     def compare(self, tally: AnnData, cells: AnnData | None, key: str) -> dict[str, pd.DataFrame]:
         """Make the tests. With all the cells, the tree reaches into the clusters."""
-        if self.condition is None or not set(tally.obs[key]) - {"unassigned"}:
+        if self.condition is None or not set(tally.obs[key]) - {UNASSIGNED}:
             return {}
         tally = self._compared(tally)
         tables = {

@@ -75,16 +75,15 @@ def strategies(adata: AnnData, gates: list[StoredGate], clean_key: str) -> list[
         log.info(f"The gates are written for {_MOST_FILES} of the {len(files)} files: the largest of each batch.")
         ranks = files.groupby("batch", observed=True)["count"].rank(method="first", ascending=False)
         files = files[ranks.rank(method="first") <= max(_MOST_FILES, (ranks <= 2).sum())]
-    scales, axes = {c: find_scale(adata, c) for gate in gates for c in gate.columns}, _axes(adata, gates)
+    scales = {column: find_scale(adata, column) for column in {c for gate in gates for c in gate.columns}}
+    axes, channels = _axes(adata, gates), channel_names(adata)[0]
     found = []
     for file, batch, sample, _ in files.astype(str).itertuples(index=False):
         entry = records.get(file, {"keywords": {}, "var_names": []})
         own = dict(
             zip(entry["var_names"], parameter_values(entry["keywords"], "n") if entry["keywords"] else (), strict=False)
         )
-        detectors = [
-            own.get(name, channel) for name, channel in zip(adata.var_names, channel_names(adata)[0], strict=True)
-        ]
+        detectors = [own.get(name, channel) for name, channel in zip(adata.var_names, channels, strict=True)]
         detector_of, factors = dict(zip(adata.var_names, detectors, strict=True)), _bead_factors(adata, file)
         shapes = _cuts(cleaning, sample, detector_of, dict(zip(adata.var_names, factors, strict=True)))
         if has_time_gate := bool(comb := _without_stretches(adata, cleaning, file, detectors, axes)):
