@@ -293,3 +293,21 @@ def test_known_responses_are_found_with_nothing_but_the_sheet(data_dir, tmp_path
     tables = ch.workflow.run(folder, samples=folder / "samples.csv", out=tmp_path / "out").tables
     hits = tables["differential_state"].query(f"marker == '{marker}' and effect > 0 and fdr < {fdr}")
     assert lineage in set(tables["clusters"]["suggestion"][hits["cluster"]])
+
+
+@pytest.mark.parametrize(
+    ("heading", "is_quantity"),
+    [
+        *((name, True) for name in ("patient_age", "Donor age", "platelets", "parasite_load", "truncal_fat")),
+        *((name, False) for name in ("batch", "StainingBatch", "BatchID", "plate_no", "run date", "Patient ID")),
+    ],
+)
+def test_numbers_are_quantities_unless_they_number_batches_or_donors(heading, is_quantity):
+    adata, samples = ch.datasets.marrow_simulated(2_400), np.arange(2_400) % 12
+    values = np.array([30, 41, 41, 52, 52, 30, 63, 63, 35, 35, 47, 58])[samples]
+    adata.obs = adata.obs.assign(sample=samples.astype(str), condition=np.where(samples % 2, "treated", "ctrl"))
+    adata.obs[heading], adata.obs["plain"] = values, values if is_quantity else values.astype(str)
+    found, expected = (
+        ch.get.differential_abundance(adata, "gate", "condition", covariates=[name]) for name in (heading, "plain")
+    )
+    np.testing.assert_allclose(found["p_value"], expected["p_value"])

@@ -26,6 +26,10 @@ _CONTROL = re.compile(
 _NAME = r"(?:`[^`]+`|(?!\d)\w+)"
 _TERM = rf"\s*(?:{_NAME}|(?:C|log|log2|log10|scale)\(\s*{_NAME}\s*\)|1)\s*"
 _FORMULA = re.compile(rf"{_TERM}(?:[+:*]{_TERM})*")
+# Batches and donors are often numbered, and are no quantity. A patient's age is one.
+_NUMBERED = re.compile(
+    r"(batch(es)?|\b(plate|run|donor|patient|site)s?) ?(id|number|num|no|nr|code|index|date|day|\d+)?$"
+)
 _FAILED_CELLS, _FAILED_SHARE = 30, 0.1  # of the median sample
 
 
@@ -226,8 +230,7 @@ def _covariates(
     used = {name.strip("`") for name in re.findall(rf"{_NAME}(?![\w(])", formula)}
     table = pd.DataFrame({name: value_per_group(adata, by, name) for name in used}, index)
     for name in used:
-        # Batches are often numbered, and are no quantity.
-        if table[name].dtype.kind not in "iuf" or re.search(r"(?i)batch|plate|run|donor|patient|site", name):
+        if table[name].dtype.kind not in "iuf" or _NUMBERED.search(words_of(name)):
             table[name] = table[name].astype(object).map(str, na_action="ignore").astype("category")
     terms = [term for term in Formula(formula) if str(term) not in ("1", condition, f"C({condition})", paired)]
     if any(condition in str(term).split(":") for term in terms):
