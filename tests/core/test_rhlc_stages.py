@@ -123,9 +123,7 @@ def test_border_sums_survive_merging(network, workers):
 
 
 def valley_in(values, threshold=np.nan):
-    positions = np.asarray(values, "f4")[None]
-    found = valleys.deepest_valleys(positions, np.zeros(1), 1.0, np.ones(1), np.array([threshold]))
-    return [field[0] for field in found]
+    return valleys.deepest_valley(np.asarray(values, "f4"), 0.0, 1.0, 1.0, float(threshold))
 
 
 def evenly(distribution, n_cells=2_000_000):

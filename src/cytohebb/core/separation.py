@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from .graph import Floats, Ints
-from .rhlc.cloud import Cloud
+from .rhlc.cloud import Cloud, cloud_of
 from .rhlc.constants import DEEP_VALLEY
-from .rhlc.shadows import plane_of
-from .rhlc.valleys import smooth
+from .rhlc.shadows import is_hollow, plane_of, ridge_dips
+from .rhlc.valleys import bell_of
 
 N_BINS = 96
 # √count has a standard deviation of ½, so this is two of them.
@@ -73,11 +73,11 @@ def _discriminant(cloud: Cloud, second: NDArray[np.bool_]) -> tuple[Floats, Floa
     A cell's own pull on the direction is taken out of its position. Otherwise, with few cells and many markers, any
     two groups would seem to have a valley between them.
     """
-    spread = cloud.variances.mean()
-    precision = np.linalg.inv(cloud.covariance / spread + np.eye(cloud.n_markers)).astype(np.float32)
-    whitened, contrast = precision @ cloud.markers, (second - second.mean()).astype(np.float32)
+    spread, markers = cloud.variances.mean(), cloud.markers[:, : cloud.n_cells]
+    precision = np.linalg.inv(cloud.covariance / spread + np.eye(len(markers))).astype(np.float32)
+    whitened, contrast = precision @ markers, (second - second.mean()).astype(np.float32)
     direction = whitened @ contrast
-    return direction, direction @ cloud.markers - contrast * np.einsum("mc,mc->c", whitened, cloud.markers)
+    return direction, direction @ markers - contrast * np.einsum("mc,mc->c", whitened, markers)
 
 
 def _across_border(points: Floats, second: NDArray[np.bool_], anchors: Floats) -> Floats:
@@ -110,7 +110,8 @@ def _measure(positions: Floats, kinds: NDArray[np.integer], blur_share: float, *
     edges = np.linspace(low, high if high > low else low + 1, N_BINS + 1)
     counts = np.array([np.histogram(positions[kinds == kind], edges)[0] for kind in range(3)])
     width = edges[1] - edges[0]
-    roots = np.sqrt(smooth(counts.sum(axis=0).astype(np.float64), max(1.0, blur_share * spreads.mean() / width)))
+    bell = bell_of(float(np.clip(blur_share * spreads.mean() / width, 1, N_BINS)))
+    roots = np.sqrt(np.convolve(counts.sum(axis=0), bell)[len(bell) // 2 :][:N_BINS])
     peaks = np.minimum(np.maximum.accumulate(roots), np.maximum.accumulate(roots[::-1])[::-1])
     between = (edges[1:] >= min(first, second)) & (edges[:-1] <= max(first, second))
 
@@ -132,15 +133,17 @@ def pair_profile(
     cells = np.flatnonzero((groups == pair[0]) | (groups == pair[1]))
     second = groups[cells] == pair[1]
     kinds, members = np.where(labelled[cells], second, 2), points[cells]
-    cloud = Cloud(members)
+    cloud = cloud_of(points, cells.astype(np.int32))
     direction, positions = _discriminant(cloud, second)
     straight = _measure(positions / (np.linalg.norm(direction) or 1), kinds, _BLUR, curved=False)
     rows, slots = np.nonzero(groups[neighbors[cells]] == np.where(second, *pair)[:, None])
     mixed_by_links = np.bincount(second[rows], minlength=2) / (np.bincount(second) * neighbors.shape[1])
     shares = straight.counts[:2] / np.maximum(straight.counts[:2].sum(axis=1, keepdims=True), 1)
-    plane = plane_of(cloud.markers, cloud.covariance, direction)
+    plane = plane_of(cloud, direction.astype(np.float64))
     tells_apart = shares.min(axis=0).sum() / 2 <= mixed_by_links.mean() + _EXCESS_OVERLAP
-    if tells_apart and (straight.depth >= 1 - DEEP_VALLEY or not plane.is_hollow() or plane.ridge_dips(second)):
+    if tells_apart and (
+        straight.depth >= 1 - DEEP_VALLEY or not is_hollow(plane) or ridge_dips(plane, int((~second).sum()))
+    ):
         return straight
     if not len(rows):
         return straight._replace(depth=1.0, depth_low=1.0, depth_high=1.0, curved=True)  # no link crosses the gap

@@ -1,99 +1,262 @@
-"""The cells of one cluster, and which markers matter within it."""
+"""The cells of one cluster, and which markers matter within it. A cut takes one call, so all of this is compiled."""
 
-from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..graph import Floats
+from ..algebra import TINY, Doubles, flatten, greatest, invert, normalise, times, widest_axis
+from ..graph import Floats, Ints
+from ..parallel import inline, kernel
+from ..simd import LANES, load, splat, store, total, where
 from . import constants
-from .valleys import Doubles
 
-_TINY = 1e-30
-
-
-def widest(variances: Doubles, n_markers: int) -> Doubles:
-    """Return the mean variance of the few widest markers. Unlike the total, it does not grow with the panel."""
-    return np.sort(variances, axis=-1)[..., -n_markers:].mean(axis=-1) + _TINY
+# Sums run over this many cells in float32, and they stay in the cache while all markers are compared.
+_RUN = 1024
 
 
-class Contrasts(NamedTuple):
-    """For each of several divisions of a cloud: how its two sides differ, and the share of the cells on one."""
+class Cloud(NamedTuple):
+    """Cells as markers x cells, centred. Rows are filled up with zeros to whole vectors, as are positions and sides."""
+
+    markers: Floats
+    n_cells: int
+    centre: Doubles
+    covariance: Doubles
+    variances: Doubles
+
+
+class Contrast(NamedTuple):
+    """How the two sides of a division differ, and the share of the cells on one."""
 
     differences: Doubles  # of each marker's means, shrunk to 0 where chance explains them
     variances: Doubles  # of each marker, averaged over the two sides
-    shares: Doubles
-
-    def take(self, rows: NDArray[np.intp] | slice) -> "Contrasts":
-        """Keep some of the divisions."""
-        return Contrasts(*(field[rows] for field in self))
+    share: float
 
 
-class Cloud:
-    """Cells as markers x cells, centred, with what all projections of them need."""
-
-    def __init__(self, points: Floats) -> None:
-        self.n_cells, self.n_markers = points.shape
-        self.markers = points.T.copy()
-        self.centre = self.markers.mean(axis=1)
-        self.markers -= self.centre[:, None]
-        self.covariance = (self.markers @ self.markers.T).astype(np.float64) / self.n_cells
-        self.variances = np.diag(self.covariance) + _TINY
-
-    @cached_property
-    def _squares(self) -> Floats:
-        return np.square(self.markers)
-
-    def relevance(self) -> Doubles:
-        """Return the share of each marker's variance that the other markers predict, beyond chance."""
-        correlations = self.covariance / np.sqrt(np.outer(self.variances, self.variances))
-        np.fill_diagonal(correlations, 1.001)
-        return np.maximum(1 - 1 / np.diag(np.linalg.inv(correlations)) - 2 * self.n_markers / self.n_cells, 0)
-
-    def main_axes(self, n_axes: int) -> Floats:
-        """Return the first principal axes, with each marker weighed by its relevance."""
-        weights = self.relevance() ** 0.25
-        return _of_unit_length(np.linalg.eigh(self.covariance * np.outer(weights, weights))[1].T[-n_axes:] * weights)
-
-    def farthest(self, n_cells: int) -> NDArray[np.bool_]:
-        """Mark the cells farthest from the centre, but no more than a tenth."""
-        squares = (1 / (self.variances + self.variances.mean())).astype(np.float32) @ self._squares
-        rank = min(n_cells, self.n_cells // 10 + 1)
-        return squares >= np.partition(squares, -rank)[-rank]
-
-    def towards(self, outstanding: NDArray[np.bool_]) -> Floats:
-        """Return the direction in which these cells lie, in all markers, as the half that lie farthest show it.
-
-        A rare population that differs a little in many markers differs surely in none.
-        """
-        positions, rank = self.markers[:, outstanding].mean(axis=1) @ self.markers, outstanding.sum() // 2 + 1
-        leading = positions >= np.partition(positions, -rank)[-rank]
-        return _of_unit_length(self.markers[:, leading].mean(axis=1, dtype=np.float64)[None])
-
-    def contrasts(self, sides: NDArray[np.bool_]) -> Contrasts:
-        """Compare the cells of each side with the rest."""
-        member = sides.astype(np.float32)
-        shares = np.clip(member.mean(axis=1, dtype=np.float64), 1e-9, 1 - 1e-9)
-        sums, squares = (member @ each.T / self.n_cells for each in (self.markers, self._squares))
-        one, other = shares[:, None], 1 - shares[:, None]
-        variances = squares / one - (sums / one) ** 2 + (self.variances - squares) / other - (sums / other) ** 2
-        differences = sums / (one * other)
-        square_z = differences**2 * self.n_cells * one * other / self.variances
-        differences *= np.maximum(1 - constants.LEAST_Z**2 / (square_z + _TINY), 0)
-        return Contrasts(differences, np.maximum(variances / 2, _TINY), shares)
-
-    def discriminants(self, contrasts: Contrasts, scale: float) -> Floats:
-        """Return the direction that best tells each side from the rest, in the markers that take part."""
-        directions = np.zeros(contrasts.differences.shape)
-        effects = np.abs(contrasts.differences) / np.sqrt(contrasts.variances + (constants.BLUR_OF_SCALE * scale) ** 2)
-        for row, effect in enumerate(effects):
-            if (used := np.flatnonzero(effect > constants.LEAST_PART * effect.max())).size:
-                ridge = constants.SHRINKAGE * contrasts.variances[row, used].mean() + 1e-6 * self.variances[used].max()
-                shrunk = self.covariance[used][:, used] + ridge * np.eye(len(used))
-                directions[row, used] = np.linalg.solve(shrunk, contrasts.differences[row, used])
-        return _of_unit_length(directions)
+def some(rows: Ints, n_rows: int) -> Ints:
+    """Return up to this many rows, evenly spaced."""
+    return rows[:: len(rows) // n_rows + 1].copy()
 
 
-def _of_unit_length(directions: Doubles) -> Floats:
-    return (directions / (np.linalg.norm(directions, axis=1, keepdims=True) + _TINY)).astype(np.float32)
+@inline
+def _add_products(markers: Floats, row: int, first: int, start: int, stop: int, sums: Doubles) -> None:
+    """Add a row's products with four rows from the first on, which share its loads."""
+    width, second, third, fourth = markers.shape[1], min(first + 1, row), min(first + 2, row), min(first + 3, row)
+    a = b = c = d = splat(0.0)
+    for cell in range(start, stop, LANES):
+        values = load(markers, row * width + cell)
+        a, b = a + values * load(markers, first * width + cell), b + values * load(markers, second * width + cell)
+        c, d = c + values * load(markers, third * width + cell), d + values * load(markers, fourth * width + cell)
+    for offset, products in enumerate((total(a), total(b), total(c), total(d))):
+        if first + offset <= row:
+            sums[row, first + offset] += products
+
+
+@kernel
+def cloud_of(points: Floats, rows: Ints) -> Cloud:
+    """Gather some rows."""
+    n_cells, n_markers = len(rows), points.shape[1]
+    width = -(-n_cells // LANES) * LANES
+    markers, centre = np.empty((n_markers, width), np.float32), np.zeros(n_markers)
+    for cell in range(n_cells):
+        row = np.uint32(rows[cell])
+        for marker in range(n_markers):
+            centre[marker] += points[row, marker]
+    for marker in range(n_markers):
+        centre[marker] = np.float32(centre[marker] / n_cells)
+    covariance, variances = np.zeros((n_markers, n_markers)), np.empty(n_markers)
+    for start in range(0, width, _RUN):
+        stop = min(start + _RUN, width)
+        for block in range(start, stop, 8 * LANES):
+            for marker in range(n_markers):
+                for cell in range(np.uint64(block), np.uint64(min(block + 8 * LANES, n_cells))):
+                    markers[marker, cell] = points[np.uint32(rows[cell]), marker] - np.float32(centre[marker])
+        for marker in range(n_markers):
+            for cell in range(n_cells, stop):
+                markers[marker, cell] = 0
+            for first in range(0, marker + 1, 4):
+                _add_products(markers, marker, first, start, stop, covariance)
+    for marker in range(n_markers):
+        for other in range(marker + 1):
+            covariance[marker, other] = covariance[other, marker] = covariance[marker, other] / n_cells
+        variances[marker] = covariance[marker, marker] + TINY
+    return Cloud(markers, n_cells, centre, covariance, variances)
+
+
+@kernel
+def widest(variances: Doubles, n_markers: int) -> float:
+    """Return the mean variance of the few widest markers, skipping NaN. Unlike the total, it ignores a panel's size."""
+    summed = n_found = 0.0
+    for variance in greatest(variances, n_markers):
+        if variance >= 0:
+            summed, n_found = summed + variance, n_found + 1
+    return summed / max(n_found, 1.0) + TINY
+
+
+@inline
+def _scaled_covariance(cloud: Cloud, factors: Doubles) -> Doubles:
+    scaled = np.empty(cloud.covariance.shape)
+    for row in range(len(factors)):
+        for column in range(len(factors)):
+            scaled[row, column] = cloud.covariance[row, column] * factors[row] * factors[column]
+    return scaled
+
+
+@kernel
+def relevance(cloud: Cloud) -> Doubles:
+    """Return the share of each marker's variance that the other markers predict, beyond chance."""
+    shares = np.empty(len(cloud.centre))
+    for marker in range(len(shares)):
+        shares[marker] = 1 / np.sqrt(cloud.variances[marker])
+    correlations = _scaled_covariance(cloud, shares)
+    for marker in range(len(shares)):
+        correlations[marker, marker] = 1.001
+    inverse = invert(correlations)
+    for marker in range(len(shares)):
+        shares[marker] = max(1 - 1 / inverse[marker, marker] - 2 * len(shares) / cloud.n_cells, 0.0)
+    return shares
+
+
+@inline
+def main_axes(cloud: Cloud, axes: Doubles) -> None:
+    """Fill in the first principal axes, with each marker weighed by its relevance."""
+    weights = relevance(cloud)
+    for marker in range(len(weights)):
+        weights[marker] **= 0.25
+    weighted = _scaled_covariance(cloud, weights)
+    for number in range(min(len(axes), len(weights))):
+        axis = widest_axis(weighted)
+        flatten(weighted, axis)
+        for marker in range(len(weights)):
+            axes[number, marker] = axis[marker] * weights[marker]
+        normalise(axes[number])
+
+
+@kernel
+def project(cloud: Cloud, direction: Doubles) -> Floats:
+    """Return the cells' positions along a direction."""
+    positions = np.zeros(cloud.markers.shape[1], np.float32)
+    for marker in range(len(direction)):
+        factor = direction[marker]
+        if factor:
+            for cell in range(0, len(positions), LANES):
+                values = load(cloud.markers, marker * len(positions) + cell)
+                store(positions, cell, load(positions, cell) + values * factor)
+    return positions
+
+
+@inline
+def side_above(cloud: Cloud, positions: Floats, threshold: float) -> Floats:
+    """Turn positions into 1 above a threshold and 0 elsewhere, in place."""
+    for cell in range(0, len(positions), LANES):
+        store(positions, cell, where(splat(threshold) < load(positions, cell), splat(1.0), splat(0.0)))
+    for cell in range(cloud.n_cells, len(positions)):
+        positions[cell] = 0
+    return positions
+
+
+@kernel
+def _leading(cloud: Cloud, positions: Floats, n_cells: int) -> Floats:
+    """Turn positions into the side of the few highest."""
+    values = np.empty(cloud.n_cells)
+    for cell in range(cloud.n_cells):
+        values[cell] = positions[cell]
+    return side_above(cloud, positions, np.nextafter(np.float32(greatest(values, n_cells)[-1]), np.float32(-np.inf)))
+
+
+@inline
+def farthest(cloud: Cloud, n_cells: int) -> Floats:
+    """Return the side of the cells farthest from the centre."""
+    squares, usual = np.zeros(cloud.markers.shape[1], np.float32), 0.0
+    for variance in cloud.variances:
+        usual += variance / len(cloud.variances)
+    for marker in range(len(cloud.variances)):
+        weight = 1 / (cloud.variances[marker] + usual)
+        for cell in range(0, len(squares), LANES):
+            values = load(cloud.markers, marker * len(squares) + cell)
+            store(squares, cell, load(squares, cell) + values * values * weight)
+    return _leading(cloud, squares, n_cells)
+
+
+@kernel
+def moments(cloud: Cloud, side: Floats) -> Any:
+    """Return a side's sums of each marker and of its square, and its number of cells, all over the cloud's."""
+    sums, squares, n_inside = np.zeros(len(cloud.centre)), np.zeros(len(cloud.centre)), 0.0
+    for start in range(0, len(side), _RUN):
+        stop = min(start + _RUN, len(side))
+        for marker in range(len(sums)):
+            first = second = count = splat(0.0)
+            for cell in range(start, stop, LANES):
+                inside = load(side, cell)
+                values = load(cloud.markers, marker * len(side) + cell) * inside
+                first, second, count = first + values, second + values * values, count + inside
+            sums[marker] += total(first) / cloud.n_cells
+            squares[marker] += total(second) / cloud.n_cells
+            n_inside += 0.0 if marker else total(count)
+    return sums, squares, n_inside / cloud.n_cells
+
+
+@inline
+def towards(cloud: Cloud, outstanding: Floats) -> Doubles:
+    """Return the direction in which these cells lie, in all markers, as the half that lie farthest show it.
+
+    A rare population that differs a little in many markers differs surely in none.
+    """
+    sums, _, share = moments(cloud, outstanding)
+    leading = _leading(cloud, project(cloud, sums), int(share * cloud.n_cells + 0.5) // 2 + 1)
+    return normalise(moments(cloud, leading)[0])
+
+
+@kernel
+def contrast_of(cloud: Cloud, side: Floats) -> Contrast:
+    """Compare the cells of a side with the rest."""
+    differences, variances, share = moments(cloud, side)
+    one = min(max(share, 1e-9), 1 - 1e-9)
+    other = 1 - one
+    for marker in range(len(differences)):
+        summed, squares, whole = differences[marker], variances[marker], cloud.variances[marker]
+        variance = squares / one - (summed / one) ** 2 + (whole - squares) / other - (summed / other) ** 2
+        square_z = summed**2 * cloud.n_cells / (one * other * whole)
+        differences[marker] = summed / (one * other) * max(1 - constants.LEAST_Z**2 / (square_z + TINY), 0.0)
+        variances[marker] = max(variance / 2, TINY)
+    return Contrast(differences, variances, one)
+
+
+@kernel
+def discriminant(cloud: Cloud, contrast: Contrast, scale: float) -> Doubles:
+    """Return the direction that best tells a side from the rest, in the markers that take part."""
+    differences, variances, _ = contrast
+    effects, used, largest = np.empty(len(variances)), np.empty(len(variances), np.int64), 0.0
+    for marker in range(len(effects)):
+        effects[marker] = abs(differences[marker]) / np.sqrt(variances[marker] + (constants.BLUR_OF_SCALE * scale) ** 2)
+        largest = max(largest, effects[marker])
+    n_used, within, whole = 0, 0.0, 0.0
+    for marker in range(len(effects)):
+        if effects[marker] > constants.LEAST_PART * largest:
+            used[n_used] = marker
+            n_used, within, whole = n_used + 1, within + variances[marker], max(whole, cloud.variances[marker])
+    shrunk, wanted, direction = np.empty((n_used, n_used)), np.empty(n_used), np.zeros(len(effects))
+    for row in range(n_used):
+        for column in range(n_used):
+            shrunk[row, column] = cloud.covariance[used[row], used[column]]
+        shrunk[row, row] += constants.SHRINKAGE * within / n_used + 1e-6 * whole
+        wanted[row] = differences[used[row]]
+    for row, weight in enumerate(times(invert(shrunk), wanted)):
+        direction[used[row]] = weight
+    return normalise(direction)
+
+
+@kernel
+def divide(points: Floats, rows: Ints, direction: Doubles, threshold: float) -> tuple[Ints, Ints]:
+    """Return the rows up to a threshold along a direction, and those above it."""
+    used, n_used = np.empty(len(direction), np.uint32), 0
+    for marker in range(len(direction)):
+        used[n_used] = marker
+        n_used += direction[marker] != 0
+    low, high, n_high = np.empty_like(rows), np.empty_like(rows), 0
+    for place in range(len(rows)):
+        position = 0.0
+        for number in range(n_used):
+            position += direction[used[number]] * points[np.uint32(rows[place]), used[number]]
+        low[place - n_high] = high[n_high] = rows[place]
+        n_high += position > threshold
+    return low[: len(rows) - n_high].copy(), high[:n_high].copy()

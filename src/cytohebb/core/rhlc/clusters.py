@@ -1,5 +1,6 @@
 """The default clusters: straight cuts, corrected by the islands, with their fragments and strays rejoined."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,9 @@ from ..graph import Ints
 from ..grouping import members_of
 from ..parallel import Workers
 from . import constants
-from .cuts import SAMPLE, Cells, best_cut, cut_of
+from .cloud import some
+from .cuts import SAMPLE, Cells, best_cut, cut_between
+from .lineages import summarise
 from .reclaiming import reclaim
 
 _ENOUGH_TO_COMPARE = 200
@@ -31,7 +34,7 @@ def cut_up(cells: Cells, roots: list[Ints], workers: Workers, title: str = "Cuts
             parts.append(item[0])
             return []
         reached = max(reached, found.resolution)
-        smaller, larger = sorted((rows[found.side], rows[~found.side]), key=len)
+        smaller, larger = sorted((found.high, found.low), key=len)
         return [(Cluster(larger, own), reached), (Cluster(smaller, reached), reached)]
 
     for _ in workers.track(workers.grow(cut, [(Cluster(rows), 0.0) for rows in roots]), title):
@@ -73,7 +76,7 @@ def _reclaim(cells: Cells, parts: list[Cluster], islands: Ints, workers: Workers
 
 def _stand_clear(cells: Cells, few: Ints, many: Ints) -> bool:
     """Tell whether a few cells are a tight group beyond a wide gap, and not strays."""
-    ours, theirs = cells.points[few], cells.points[many[:: len(many) // SAMPLE + 1]]
+    ours, theirs = cells.points[few], cells.points[some(many, SAMPLE)]
     line = (ours.mean(axis=0) - theirs.mean(axis=0)).astype(np.float64)
     near, far = theirs @ line, ours @ line
     gap = np.quantile(far, 0.1) - np.quantile(near, 0.999)
@@ -87,8 +90,12 @@ def _are_saturated_tail(cells: Cells, few: Ints, many: Ints) -> bool:
 
     Compensation then removes too little of that marker from the others, which can open a valley in them.
     """
-    ours, theirs = (cells.points[rows[:: len(rows) // SAMPLE + 1]] for rows in (few, many))
-    saturated = (ours > cells.ceilings).mean(axis=0) > constants.SATURATED_SHARE
+    if np.isinf(cells.ceilings).all():
+        return False
+    saturated = (cells.points.take(some(few, SAMPLE), axis=0) > cells.ceilings).mean(axis=0) > constants.SATURATED_SHARE
+    if not saturated.any():
+        return False
+    theirs = cells.points.take(some(many, SAMPLE), axis=0)
     reaching = (
         np.quantile(theirs[:, saturated], 0.99, axis=0)
         > cells.ceilings[saturated] - constants.THRESHOLD_WINDOW * cells.scale
@@ -98,34 +105,47 @@ def _are_saturated_tail(cells: Cells, few: Ints, many: Ints) -> bool:
 
 def _have_valley(cells: Cells, few: Ints, many: Ints) -> bool:
     """Tell whether a slight valley lies between two parts, or their union would be cut again anyway."""
-    rows = np.concatenate([few, many])
-    step = max(1, min(len(rows) // SAMPLE, len(few) // _ENOUGH_TO_COMPARE))
-    is_few, share = np.arange(0, len(rows), step) < len(few), len(rows) / len(cells.points)
+    step = max(1, min((len(few) + len(many)) // SAMPLE, len(few) // _ENOUGH_TO_COMPARE))
     return bool(
-        cut_of(cells, rows[::step], constants.KEEP_APART, share, is_few)
-        or best_cut(cells, np.sort(rows), thorough=False)
+        cut_between(cells, few, many, step, constants.KEEP_APART)
+        or best_cut(cells, np.sort(np.concatenate([few, many]), kind="stable"), thorough=False)
     )
 
 
-def _rejoin(cells: Cells, parts: list[Cluster], islands: Ints) -> list[Cluster]:
+def _rejoin(cells: Cells, parts: list[Cluster], islands: Ints, workers: Workers) -> list[Cluster]:
     """Let each part, smallest first, join the nearest if it is strays, has no valley towards it, or is saturated."""
-    centres = np.array([cells.points[rows[:: len(rows) // SAMPLE + 1]].mean(axis=0) for rows, _ in parts], np.float64)
-    homes = _homes(parts, islands)
+    centres, homes = summarise(cells.points, [rows for rows, _ in parts]).centres, _homes(parts, islands)
     left = dict(enumerate(parts))
     hosts: dict[int, int] = {}
     waiting = sorted(left, key=lambda part: len(parts[part].rows))
-    while waiting and len(left) > 1:
-        part = waiting.pop(0)
+
+    def pair_of(part: int) -> tuple[tuple[int, int], ...]:
+        """Return the sizes and numbers of a part and its nearest, the smaller first. Parts only grow."""
         others = [other for other in left if other != part]
-        host = hosts[part] = others[np.square(centres[others] - centres[part]).sum(axis=1).argmin()]
-        few, many = sorted((left[part].rows, left[host].rows), key=len)
+        hosts[part] = others[np.square(centres[others] - centres[part]).sum(axis=1).argmin()]
+        return tuple(sorted((len(left[each].rows), each) for each in (part, hosts[part])))
+
+    @cache
+    def judge(pair: tuple[tuple[int, int], ...]) -> tuple[bool, bool]:
+        """Tell whether two parts stay apart, and whether the smaller is a saturated tail."""
+        (_, smaller), (_, larger) = pair
+        few, many = left[smaller].rows, left[larger].rows
         if len(few) < constants.SMALLEST_CLUSTER:
             stays = _stand_clear(cells, few, many)
         else:
-            stays = homes[part] != homes[host] or _have_valley(cells, few, many)
-        if is_tail := _are_saturated_tail(cells, few, many):
+            stays = homes[smaller] != homes[larger] or _have_valley(cells, few, many)
+        return stays, _are_saturated_tail(cells, few, many)
+
+    # Most pairs are still the same at their turn, so they are judged ahead of it, in threads.
+    workers.map(judge, {pair_of(part) for part in waiting if len(left) > 1})
+    hosts.clear()
+    while waiting and len(left) > 1:
+        stays, is_tail = judge(pair := pair_of(part := waiting.pop(0)))
+        host, (few, many) = hosts[part], (left[each].rows for _, each in pair)
+        if is_tail:
             # A tail may have come apart, and its far pieces have so far been compared with this one only.
-            waiting += [other for other in others if hosts.get(other) in (part, host) and other not in (host, *waiting)]
+            others = (other for other in left if other not in (part, host, *waiting))
+            waiting += [other for other in others if hosts.get(other) in (part, host)]
         if is_tail or not stays:
             centres[host] = np.average(centres[[part, host]], 0, [len(left[each].rows) for each in (part, host)])
             left[host] = Cluster(np.concatenate([many, few]), min(left[host].resolution, left.pop(part).resolution))
@@ -136,4 +156,4 @@ def find_clusters(cells: Cells, islands: Ints, workers: Workers) -> list[Cluster
     """Return the clusters of the default resolution."""
     parts = cut_up(cells, [np.arange(len(cells.points), dtype=np.int32)], workers)
     parts = _follow_islands(cells, parts, islands, workers)
-    return _rejoin(cells, _reclaim(cells, parts, islands, workers), islands)
+    return _rejoin(cells, _reclaim(cells, parts, islands, workers), islands, workers)

@@ -14,17 +14,31 @@ little prominence needs a deep valley. The prominence is PROMINENCE times powers
 None of these depends on how many other markers there are.
 """
 
-from functools import cache
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..algebra import Doubles, dot, times
 from ..graph import Floats, Ints
+from ..parallel import inline, kernel
 from . import constants
-from .cloud import Cloud, Contrasts, widest
-from .shadows import is_thin_and_curved, plane_of
-from .valleys import Doubles, deepest_valleys
+from .cloud import (
+    Cloud,
+    Contrast,
+    cloud_of,
+    contrast_of,
+    discriminant,
+    divide,
+    farthest,
+    main_axes,
+    project,
+    side_above,
+    towards,
+    widest,
+)
+from .shadows import is_hollow, is_thin_and_curved, plane_of, ridge_dips
+from .valleys import deepest_valley
 
 SAMPLE = 8000
 _N_AXES, _N_FARTHEST, _N_KEPT, _N_REFINED = 3, 64, 12, 5
@@ -42,109 +56,163 @@ class Cells(NamedTuple):
 
 
 class Cut(NamedTuple):
-    """The cells on the high side, the resolution from which they are apart from the rest, and where the cut runs."""
+    """The rows on either side, the resolution from which they are apart, and the direction from low to high."""
 
-    side: NDArray[np.bool_]
+    low: Ints
+    high: Ints
     resolution: float
-    direction: Floats
-    threshold: float
+    direction: Doubles
 
 
-class _Lines(NamedTuple):
-    ratios: Doubles
-    sides: NDArray[np.bool_]
-    directions: Floats
-    thresholds: Floats
-
-
-_Table = TypeVar("_Table", _Lines, Contrasts)
-
-
+@inline
 def local_scale(variances: Doubles, scale: float) -> float:
     """Return the scale of the data, or a finer one for a cluster that is very tight."""
-    return min(scale, constants.LOCAL_SCALE * float(np.sqrt(widest(variances, constants.N_WIDEST))))
+    return min(scale, constants.LOCAL_SCALE * np.sqrt(widest(variances, np.int64(constants.N_WIDEST))))
 
 
-def _valleys_along(cells: Cells, cloud: Cloud, scale: float, markers: NDArray[np.intp], directions: Floats) -> _Lines:
-    """Keep the deepest few valleys along these markers and directions."""
-    directions = np.vstack([np.eye(cloud.n_markers, dtype=np.float32)[markers], directions])
-    positions, n_single = np.empty((len(directions), cloud.n_cells), np.float32), len(markers)
-    cloud.markers.take(markers, axis=0, out=positions[:n_single], mode="clip")
-    np.matmul(directions[n_single:], cloud.markers, out=positions[n_single:])
-    centres, thresholds = directions @ cloud.centre, np.full(len(directions), np.nan)
-    thresholds[:n_single] = cells.thresholds[markers]
-    variances, trust = ((directions @ cloud.covariance) * directions).sum(axis=1), directions**2 @ cells.informative
-    ratios, places, _ = deepest_valleys(positions, variances, scale, trust, thresholds - centres)
-    best = np.argsort(ratios, kind="stable")[: min(_N_KEPT, (ratios < 1).sum())]
-    at = places[best].astype(np.float32)
-    return _Lines(ratios[best], positions[best] > at[:, None], directions[best], at + centres[best])
-
-
-def _stacked(first: _Table, second: _Table) -> _Table:
-    return type(first)(*map(np.concatenate, zip(first, second, strict=True)))  # type: ignore[arg-type]
-
-
-def _prominences(contrasts: Contrasts, informative: NDArray[np.bool_], share: float) -> Doubles:
-    squares = contrasts.differences**2 + 1e-60
-    square_distances, largest = squares.sum(axis=1), squares.max(axis=1)
-    matter = informative | (squares > constants.LEAST_PART**2 * largest[:, None])
-    n_widest = matter.sum(axis=1).clip(max=constants.N_WIDEST)
-    spreads = np.sort(contrasts.variances * matter, axis=1)[:, -constants.N_WIDEST :].sum(axis=1) / n_widest
-    return (
+@inline
+def _prominence(contrast: Contrast, informative: NDArray[np.bool_], share: float) -> float:
+    square_distance, largest, variances = 0.0, 0.0, contrast.variances.copy()
+    for difference in contrast.differences:
+        square_distance, largest = square_distance + difference**2 + 1e-60, max(largest, difference**2 + 1e-60)
+    for marker in range(len(variances)):
+        if not (informative[marker] or contrast.differences[marker] ** 2 + 1e-60 > constants.LEAST_PART**2 * largest):
+            variances[marker] = np.nan
+    return float(
         constants.PROMINENCE
-        * (square_distances / spreads) ** constants.SEPARATION_POWER
-        * (square_distances / largest)
-        * (np.minimum(contrasts.shares, 1 - contrasts.shares) * share) ** constants.SHARE_POWER
+        * (square_distance / widest(variances, np.int64(constants.N_WIDEST))) ** constants.SEPARATION_POWER
+        * (square_distance / largest)
+        * (min(contrast.share, 1 - contrast.share) * share) ** constants.SHARE_POWER
     )
 
 
-def cut_of(cells: Cells, rows: Ints, limit: float, share: float, start: NDArray[np.bool_] | None = None) -> Cut | None:
-    """Return the best cut up to a resolution, among some rows that stand for this share of all cells.
-
-    With ``start``, only the line that tells these of the rows from the rest is tried, and its markers.
-    """
-    if len(rows) < 2 * constants.SMALLEST_SIDE:
-        return None
-    points = cells.points.take(rows, axis=0)
-    cloud = Cloud(points)
-    scale = local_scale(cloud.variances[cells.informative | ~cells.informative.any()], cells.scale)
-    outstanding = cloud.farthest(_N_FARTHEST) if start is None else start
-    first = cloud.discriminants(cloud.contrasts(outstanding[None]), scale)
-    if start is None:
-        markers, first = (
-            np.arange(cloud.n_markers),
-            np.vstack([first, cloud.towards(outstanding), cloud.main_axes(_N_AXES)]),
-        )
+@kernel
+def _first_lines(cells: Cells, cloud: Cloud, n_first: int) -> tuple[Doubles, float]:
+    """Return the directions to try, markers first and zeros for none, with room for refined ones; and the scale."""
+    n_markers = len(cloud.centre)
+    variances, n_informative = cloud.variances.copy(), 0
+    for marker in range(n_markers):
+        n_informative += cells.informative[marker]
+        variances[marker] = variances[marker] if cells.informative[marker] else np.nan
+    scale = local_scale(variances if n_informative else cloud.variances, cells.scale)
+    lines = np.zeros((n_markers + 2 + _N_AXES + _N_REFINED, n_markers))
+    if n_first:
+        outstanding, far = np.zeros(cloud.markers.shape[1], np.float32), np.zeros(n_markers)
+        for cell in range(n_first):
+            outstanding[cell] = 1
     else:
-        markers = np.flatnonzero(first)
-    lines = _valleys_along(cells, cloud, scale, markers, first)
-    if not len(lines.ratios):
+        outstanding = farthest(cloud, min(_N_FARTHEST, cloud.n_cells // 10 + 1))
+        far = towards(cloud, outstanding)
+        main_axes(cloud, lines[n_markers + 2 : n_markers + 2 + _N_AXES])
+    apart = discriminant(cloud, contrast_of(cloud, outstanding), scale)
+    for marker in range(n_markers):
+        lines[marker, marker] = not n_first or apart[marker] != 0
+        lines[n_markers, marker], lines[n_markers + 1, marker] = apart[marker], far[marker]
+    return lines, scale
+
+
+@inline
+def _take_least(values: Doubles, below: float) -> int:
+    """Return the place of the first of the least values if it is below a limit, or else -1, and strike it out."""
+    best = -1
+    for place in range(len(values)):
+        if values[place] < below:
+            best, below = place, values[place]
+    if best >= 0:
+        values[best] = np.inf
+    return best
+
+
+@kernel
+def _valley_along(cells: Cells, cloud: Cloud, lines: Doubles, line: int, scale: float) -> tuple[float, float]:
+    """Return the ratio and the place of the deepest valley along one of the lines."""
+    direction, trust = lines[line], 0.0
+    if not dot(direction, direction):
+        return 1.0, 0.0
+    for marker in range(len(direction)):
+        trust += direction[marker] ** 2 * cells.informative[marker]
+    if line < len(direction):
+        positions, known = cloud.markers[line], cells.thresholds[line] - cloud.centre[line]
+    else:
+        positions, known = project(cloud, direction), np.nan
+    variance = dot(times(cloud.covariance, direction), direction)
+    ratio, place, _ = deepest_valley(positions[: cloud.n_cells], variance, scale, trust, known)
+    return ratio, place
+
+
+@kernel
+def _judge(cells: Cells, cloud: Cloud, lines: Doubles, scale: float, share: float) -> Any:
+    """Return each line's valley ratio, place, share of cells above and resolution. The best are refined first."""
+    n_lines, n_markers = len(lines) - _N_REFINED, lines.shape[1]
+    ratios, places, shares = np.ones(len(lines)), np.zeros(len(lines)), np.zeros(len(lines))
+    for line in range(n_lines):
+        ratios[line], places[line] = _valley_along(cells, cloud, lines, line, scale)
+    resolutions, waiting = np.full(len(lines), np.inf), ratios.copy()
+    for rank in range(_N_KEPT + _N_REFINED):
+        line = _take_least(waiting, 1.0) if rank < _N_KEPT else n_lines + rank - _N_KEPT
+        if line < 0 or (ratios[line] > constants.VALLEY and rank >= _N_REFINED):
+            continue
+        contrast = contrast_of(cloud, side_above(cloud, project(cloud, lines[line]), places[line]))
+        shares[line] = contrast.share
+        if ratios[line] <= constants.VALLEY and 0.5 < contrast.share * cloud.n_cells < cloud.n_cells - 0.5:
+            prominence = _prominence(contrast, cells.informative, share)
+            resolutions[line] = ratios[line] / min(max(prominence, 1e-30), constants.VALLEY)
+        if rank < _N_REFINED:
+            refined, direction, n_used = n_lines + rank, discriminant(cloud, contrast, scale), 0
+            for marker in range(n_markers):
+                lines[refined, marker] = direction[marker]
+                n_used += direction[marker] != 0
+            if n_used > 1:
+                ratios[refined], places[refined] = _valley_along(cells, cloud, lines, refined, scale)
+    return ratios, places, shares, resolutions
+
+
+@kernel
+def _search(cells: Cells, rows: Ints, limit: float, share: float, n_first: int) -> tuple[float, Doubles, float]:
+    """Return the resolution, direction and threshold of the best cut. The resolution is infinite if there is none."""
+    cloud = cloud_of(cells.points, rows)
+    lines, scale = _first_lines(cells, cloud, n_first)
+    ratios, places, shares, resolutions = _judge(cells, cloud, lines, scale, share)
+    # Among the cuts that the default resolution makes, a deep one on few markers comes first. Theirs are negative.
+    ranks = np.full(len(lines), np.inf)
+    for line in range(len(lines)):
+        if resolutions[line] <= limit:
+            spread = 0.0
+            for weight in lines[line]:
+                spread += abs(weight)
+            cost = (ratios[line] + constants.DEEP_ENOUGH) * spread
+            ranks[line] = resolutions[line] if resolutions[line] > 1 else -1 / cost
+    is_tested = is_curved = False
+    while True:
+        line = _take_least(ranks, np.inf)
+        if line < 0:
+            return np.inf, lines[0], 0.0
+        if ratios[line] > constants.DEEP_VALLEY:
+            if not is_tested:
+                is_tested, is_curved = True, is_thin_and_curved(cloud, cells.radii, rows)
+            if is_curved:
+                continue
+        plane = plane_of(cloud, lines[line])
+        if not is_hollow(plane) or ridge_dips(plane, int((1 - shares[line]) * cloud.n_cells + 0.5)):
+            return resolutions[line], lines[line], places[line] + dot(lines[line], cloud.centre)
+
+
+def _cut(cells: Cells, rows: Ints, step: int, limit: float, n_first: int = 0) -> Cut | None:
+    """Search at every so many rows, and divide them all."""
+    if len(sample := np.ascontiguousarray(rows[::step])) < 2 * constants.SMALLEST_SIDE:
         return None
-    contrasts = cloud.contrasts(lines.sides)
-    second = cloud.discriminants(contrasts.take(slice(_N_REFINED)), scale)
-    refined = _valleys_along(cells, cloud, scale, markers[:0], second[np.count_nonzero(second, axis=1) > 1])
-    if len(refined.ratios):
-        lines, contrasts = _stacked(lines, refined), _stacked(contrasts, cloud.contrasts(refined.sides))
-    ratios, sides, directions, thresholds = lines
+    resolution, direction, threshold = _search(
+        cells, sample, float(limit), len(rows) / len(cells.points), -(-n_first // step)
+    )
+    if resolution > limit:
+        return None
+    low, high = divide(cells.points, rows, direction, threshold)
+    return Cut(low, high, resolution, direction) if len(low) and len(high) else None
 
-    resolutions = ratios / _prominences(contrasts, cells.informative, share).clip(1e-30, constants.VALLEY)
-    resolutions[ratios > constants.VALLEY] = np.inf
-    # Among the cuts that the default resolution makes, a deep one on few markers comes first.
-    costs = (ratios + constants.DEEP_ENOUGH) * np.abs(directions).sum(axis=1)
-    curved = cache(lambda: is_thin_and_curved(points, cells.radii[rows], np.sqrt(cloud.variances.sum())))
 
-    def is_shadow(line: int) -> bool:
-        if ratios[line] > constants.DEEP_VALLEY and curved():
-            return True
-        plane = plane_of(cloud.markers, cloud.covariance, directions[line])
-        return plane.is_hollow() and not plane.ridge_dips(sides[line])
-
-    for line in np.lexsort((costs, np.maximum(resolutions, 1))):
-        if resolutions[line] > limit:
-            break
-        if sides[line].any() and not sides[line].all() and not is_shadow(line):
-            return Cut(sides[line], float(resolutions[line]), directions[line], float(thresholds[line]))
-    return None
+def cut_between(cells: Cells, few: Ints, many: Ints, step: int, limit: float) -> Cut | None:
+    """Return the best cut up to a resolution along the line that tells two groups apart, or along its markers."""
+    return _cut(cells, np.concatenate([few, many]), step, limit, len(few))
 
 
 def best_cut(cells: Cells, rows: Ints, limit: float = 1, *, thorough: bool = True) -> Cut | None:
@@ -152,12 +220,6 @@ def best_cut(cells: Cells, rows: Ints, limit: float = 1, *, thorough: bool = Tru
 
     A large cluster is tried on a sample. If ``thorough``, valleys too slight to show there are sought in all cells.
     """
-    share = len(rows) / len(cells.points)
-    if len(rows) >= 2 * SAMPLE:
-        if found := cut_of(cells, rows[:: len(rows) // SAMPLE], limit, share):
-            side = cells.points.take(rows, axis=0) @ found.direction > found.threshold
-            if side.any() and not side.all():
-                return found._replace(side=side)
-        if not thorough:
-            return None
-    return cut_of(cells, rows, limit, share)
+    step = max(1, len(rows) // SAMPLE)
+    found = _cut(cells, rows, step, limit)
+    return _cut(cells, rows, 1, limit) if found is None and thorough and step > 1 else found

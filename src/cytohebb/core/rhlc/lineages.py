@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..algebra import Doubles
 from ..graph import Floats, Ints
 from . import constants
+from .cloud import cloud_of, some
 from .cuts import SAMPLE
-from .valleys import Doubles
 
 
 class Summary(NamedTuple):
@@ -22,11 +23,10 @@ class Summary(NamedTuple):
 
 def summarise(points: Floats, clusters: list[Ints]) -> Summary:
     """Measure the clusters. A large one has more say than a small one, but less than its cells would give it."""
-    samples = [points[rows[:: len(rows) // SAMPLE + 1]].astype(np.float64) for rows in clusters]
-    centres = np.array([sample.mean(axis=0) for sample in samples])
+    clouds = (cloud_of(points, some(rows, SAMPLE)) for rows in clusters)
+    centres, variances = map(np.array, zip(*((cloud.centre, cloud.variances) for cloud in clouds), strict=True))
     masses = np.array([len(rows) for rows in clusters]) ** constants.MASS_POWER
     between = np.average((centres - np.average(centres, 0, masses)) ** 2, 0, masses)
-    variances = np.array([sample.var(axis=0) for sample in samples])
     return Summary(centres, variances, masses, between, between + np.average(variances, 0, masses) + 1e-30)
 
 

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..algebra import Doubles
 from ..graph import Floats
-from .cloud import Cloud
+from .cloud import cloud_of, contrast_of, discriminant
 
 # A plane on fewer markers is easier to read, and may put this much more of the cells on the wrong side.
 _PRICE_OF_A_MARKER = 0.01
@@ -20,8 +21,9 @@ class Boundary(NamedTuple):
     agreement: float
 
 
-def place_boundary(high: Floats, low: Floats, directions: Floats) -> Boundary:
+def place_boundary(high: Floats, low: Floats, lines: Doubles) -> Boundary:
     """Return the best boundary along any of these directions."""
+    directions = lines.astype(np.float32)
     positions = directions @ np.vstack([high, low]).T
     order = np.argsort(positions, axis=1)
     positions = np.take_along_axis(positions, order, axis=1)
@@ -34,15 +36,15 @@ def place_boundary(high: Floats, low: Floats, directions: Floats) -> Boundary:
 
 def fit_boundary(high: Floats, low: Floats, scale: float) -> Boundary:
     """Find a boundary between two samples of cells: on one marker, on a few, or on all that take part."""
-    cloud = Cloud(np.vstack([high, low]))
-    contrasts = cloud.contrasts(np.arange(cloud.n_cells)[None] < len(high))
-    differences = high.mean(axis=0) - low.mean(axis=0) + 1e-30
-    effects = differences / np.sqrt(contrasts.variances[0] + 1e-4 * scale**2)
+    cloud = cloud_of(np.vstack([high, low]), np.arange(len(high) + len(low), dtype=np.int32))
+    contrast = contrast_of(cloud, (np.arange(cloud.markers.shape[1]) < len(high)).astype(np.float32))
+    differences = high.mean(axis=0, dtype=np.float64) - low.mean(axis=0, dtype=np.float64) + 1e-30
+    effects = differences / np.sqrt(contrast.variances + 1e-4 * scale**2)
     ranks = np.argsort(np.argsort(-np.abs(effects)))
     subsets = np.array([ranks == 0, ranks == 1, ranks < 2, ranks < 3, ranks >= 0])
     if min(effects.max(), -effects.min()) > max(_PLAIN_EFFECT, np.abs(effects).max() / 2):
         # "CD4 against CD8" says more than either marker alone.
         subsets[:2] = (effects == effects.max()) | (effects == effects.min())
     subsets = subsets[subsets.any(axis=1)]
-    on_subsets = contrasts.take(np.zeros(len(subsets), np.intp))._replace(differences=differences * subsets)
-    return place_boundary(high, low, cloud.discriminants(on_subsets, scale))
+    lines = [discriminant(cloud, contrast._replace(differences=differences * subset), scale) for subset in subsets]
+    return place_boundary(high, low, np.array(lines))

@@ -5,14 +5,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..graph import Floats
+from ..algebra import Doubles
+from ..graph import Floats, Ints
 from ..knn import in_safe_units, safe_centre
-from ..parallel import Workers
+from ..parallel import Workers, kernel
 from . import constants
-from .cloud import Cloud, widest
+from .cloud import cloud_of, divide, relevance, some, widest
 from .cuts import SAMPLE, Cells, local_scale
 from .ties import find_ceilings, widen_piles
-from .valleys import Doubles, deepest_valleys
+from .valleys import deepest_valley
 
 _DEPTH = 6
 
@@ -48,22 +49,30 @@ def scale_of(points: Floats) -> float:
     return float(np.sqrt(widest(sample.clip(*np.quantile(sample, [0.001, 0.999], axis=0)).var(axis=0), 2)))
 
 
-def find_thresholds(points: Floats, scale: float, related: NDArray[np.bool_]) -> Doubles:
+@kernel
+def _dips(points: Floats, rows: Ints, scale: float, related: NDArray[np.bool_]) -> tuple[Doubles, Doubles]:
+    """Return the place of each marker's deepest valley among some rows, and the evidence that it is for a threshold."""
+    cloud, places, evidence = cloud_of(points, rows), np.empty(len(related)), np.empty(len(related))
+    scale = local_scale(cloud.variances, scale)
+    for marker in range(len(related)):
+        values, n_above = cloud.markers[marker, : len(rows)], 0
+        _, at, dip = deepest_valley(values, cloud.variances[marker], scale, 1.0 * related[marker], np.nan)
+        for value in values:
+            n_above += value > np.float32(at)
+        places[marker] = at + cloud.centre[marker]
+        evidence[marker] = max(constants.CLEAR_DIP - dip, 0.0) * np.sqrt(min(n_above, len(rows) - n_above))
+    return places, evidence
+
+
+def find_thresholds(points: Floats, rows: Ints, scale: float, related: NDArray[np.bool_], workers: Workers) -> Doubles:
     """Gate by single markers for a few levels, and return the median place of each marker's clear dips, or NaN."""
-    places, evidence, waiting = [], [], [(np.arange(len(points)), 1)]
-    while waiting:
-        rows, depth = waiting.pop()
-        cloud = Cloud(points[rows[:: len(rows) // (2 * SAMPLE) + 1]])
-        _, at, dips = deepest_valleys(cloud.markers, cloud.variances, local_scale(cloud.variances, scale), related)
-        n_above = (cloud.markers > at[:, None].astype(np.float32)).sum(axis=1)
-        places.append(at + cloud.centre)
-        evidence.append(
-            np.maximum(constants.CLEAR_DIP - dips, 0) * np.sqrt(np.minimum(n_above, cloud.n_cells - n_above))
-        )
-        if depth < _DEPTH and evidence[-1].any():
-            marker = evidence[-1].argmax()
-            above = points[rows, marker] > places[-1][marker]
-            waiting += [(rows[above], depth + 1), (rows[~above], depth + 1)]
+    found, level, axes = [], [rows], np.eye(len(related))
+    for _ in range(_DEPTH):
+        dips = workers.map(lambda gate: _dips(points, some(gate, 2 * SAMPLE), scale, related), level)
+        cuts = [(gate, at, sure.argmax()) for gate, (at, sure) in zip(level, dips, strict=True) if sure.any()]
+        level = [side for gate, at, marker in cuts for side in divide(points, gate, axes[marker], at[marker])]
+        found += dips
+    places, evidence = zip(*found, strict=True)
     order = np.argsort(places, axis=0)
     sums = np.take_along_axis(np.array(evidence), order, axis=0).cumsum(axis=0)
     medians = np.sort(places, axis=0)[(sums >= sums[-1] / 2).argmax(axis=0), np.arange(points.shape[1])]
@@ -74,7 +83,7 @@ def prepare(points: Floats, frame: Frame, radii: Floats, workers: Workers) -> Ce
     """Make untied points ready to be cut, in place."""
     widen_piles(points, (-frame.centre / frame.unit).astype(np.float32), frame.ceilings, frame.scale, workers)
     rein_in(points)
-    sample = points[:: len(points) // (8 * SAMPLE) + 1]
-    related = Cloud(sample).relevance() > constants.INFORMATIVE
-    thresholds = find_thresholds(sample, frame.scale, related)
+    sample = some(np.arange(len(points), dtype=np.int32), 8 * SAMPLE)
+    related = relevance(cloud_of(points, sample)) > constants.INFORMATIVE
+    thresholds = find_thresholds(points, sample, frame.scale, related, workers)
     return Cells(points, radii, frame.scale, frame.ceilings, thresholds, related | ~np.isnan(thresholds))

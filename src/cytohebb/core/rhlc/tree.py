@@ -9,6 +9,7 @@ import numpy as np
 from ..graph import Floats, Ints
 from ..parallel import Workers
 from . import constants
+from .cloud import divide, some
 from .clusters import Cluster
 from .cuts import Cells, best_cut
 from .divisions import best_division
@@ -28,14 +29,10 @@ class _Node:
     boundary: Boundary | None = None
     children: tuple["_Node", ...] = ()  # the low side, then the high one
 
-    def split(self, high: np.ndarray, resolution: float, boundary: Boundary) -> tuple["_Node", ...]:
-        self.children = _Node(self.rows[~high], resolution), _Node(self.rows[high], resolution)
-        self.rows, self.resolution, self.boundary = _some(self.rows), resolution, boundary
+    def split(self, low: Ints, high: Ints, resolution: float, boundary: Boundary) -> tuple["_Node", ...]:
+        self.children = _Node(low, resolution), _Node(high, resolution)
+        self.rows, self.resolution, self.boundary = some(self.rows, _SAMPLE), resolution, boundary
         return self.children
-
-
-def _some(rows: Ints, n_rows: int = _SAMPLE) -> Ints:
-    return rows[:: len(rows) // n_rows + 1].copy()
 
 
 def _join(
@@ -45,12 +42,12 @@ def _join(
     nodes, sizes, joined = list(nodes), [len(node.rows) for node in nodes], []
     for step, (a, b) in enumerate(join_lineages(summary)):
         size = sizes[a] + sizes[b]
-        rows = np.concatenate([_some(nodes[side].rows, _SAMPLE * sizes[side] // size + 1) for side in (a, b)])
+        rows = np.concatenate([some(nodes[side].rows, _SAMPLE * sizes[side] // size + 1) for side in (a, b)])
         nodes[a], sizes[a] = _Node(rows, resolutions[-1 - step], -1 - step, None, (nodes[a], nodes[b])), size
         joined.append(nodes[a])
 
     def describe(node: _Node) -> None:
-        low, high = (values[_some(child.rows)] for child in node.children)
+        low, high = (values.take(some(child.rows, _SAMPLE), axis=0) for child in node.children)
         direction, threshold, agreement = node.boundary = fit_boundary(high, low, scale)
         if direction[np.abs(direction).argmax()] < 0:
             node.boundary, node.children = Boundary(-direction, -threshold, agreement), node.children[::-1]
@@ -67,9 +64,9 @@ def _cut_slighter_valleys(nodes: list[_Node], cells: Cells, values: Floats, work
         if not (found := best_cut(cells, node.rows, MAX_RESOLUTION, thorough=False)):
             leaves.append(node)
             return ()
-        high, low = (values[_some(node.rows[side])] for side in (found.side, ~found.side))
+        high, low = (values.take(some(rows, _SAMPLE), axis=0) for rows in (found.high, found.low))
         resolution = max(node.resolution, found.resolution, _JUST_ABOVE_DEFAULT)
-        return node.split(found.side, resolution, place_boundary(high, low, found.direction[None]))
+        return node.split(found.low, found.high, resolution, place_boundary(high, low, found.direction[None]))
 
     for _ in workers.grow(cut, nodes):
         pass
@@ -84,20 +81,22 @@ def _divide(leaves: list[_Node], cells: Cells, values: Floats, summary: Summary)
     ties = count()
 
     def consider(node: _Node) -> None:
-        if division := best_division(values, node.rows, weights, cells.thresholds):
-            heapq.heappush(waiting, (-division.priority, next(ties), division, node))
+        gain, marker, threshold = best_division(values, some(node.rows, _SAMPLE), weights, cells.thresholds)
+        if gain:
+            priority = gain * len(node.rows) ** constants.SIZE_POWER
+            heapq.heappush(waiting, (-priority, next(ties), marker, threshold, node))
 
     for leaf in leaves:
         consider(leaf)
-    axes = np.eye(values.shape[1], dtype=np.float32)
+    axes = np.eye(values.shape[1])
     for step in range(max(constants.N_LEAVES - len(leaves), len(leaves))):
         if not waiting:
             break
-        *_, (_, marker, threshold), node = heapq.heappop(waiting)
-        high = values[node.rows, marker] > threshold
-        if high.any() and not high.all():
+        *_, marker, threshold, node = heapq.heappop(waiting)
+        low, high = divide(values, node.rows, axes[marker], threshold)
+        if len(low) and len(high):
             node.order = step
-            for child in node.split(high, np.inf, Boundary(axes[marker], threshold, 1.0)):
+            for child in node.split(low, high, np.inf, Boundary(axes[marker].astype(np.float32), threshold, 1.0)):
                 consider(child)
 
 
