@@ -31,17 +31,20 @@ def every_stage(offset):
     points = np.random.default_rng(0).normal(size=(N_CELLS, 3)).astype("f4")
     _, indices, distances = nearest_neighbors(points, K, exact=True, seed=0, workers=workers)
     near, radii = graph.unite(indices, workers), distances[:, -1].copy()
-    union = graph.Union(near.indptr + offset, links("i4"), links("i2"), near.returned)
+    union = graph.Union(near.indptr + offset, links("i4"), links("i1"), near.returned)
     graph._fill_union(0, N_CELLS, indices, union.indptr[:-1] + K, union)
     weighted, either, mismatches = graph.Graph(union.indptr, union.indices, links("f4")), links("f4"), links("f4")
     graph._spread(0, N_CELLS, union, distances, weighted.weights)
     fuzzy._either(0, N_CELLS, union, distances, either)
-    learning.initial_weights(weighted, radii, workers)
+    learning._exponents(0, N_CELLS, weighted, radii, exponents := links("f4"))
+    weighted.weights[offset:] = np.exp(exponents[offset:])
 
-    state, root_means = neurons.new_neurons(N_CELLS), np.empty(N_CELLS, "f4")
-    neurons.restart(state, SHORT_RANGE, (0,), workers)
-    state = neurons.run(weighted, state, SHORT_RANGE, 30, workers)
-    learning._mismatch(0, N_CELLS, weighted, np.stack([state.trace] * 3, axis=1), mismatches, root_means)
+    synapses = graph.Graph(union.indptr, links("i4"), links("f4"))
+    neurons._thin(0, N_CELLS, weighted, 0, 1, synapses)
+    traces, root_means = neurons.watch(synapses, SHORT_RANGE, (0,), workers), np.empty(N_CELLS, "f4")
+    learning._mismatch(0, N_CELLS, weighted, traces, mismatches, root_means)
+    names = np.arange(N_CELLS, dtype="i4")[::-1].copy()
+    graph._move_rows(0, N_CELLS, union.indptr, union.indices, union.indptr, names, links("i4"))
     lags, (cell_lags, set_points) = links("f4"), np.empty((2, N_CELLS), "f4")
     lags[offset:] = mismatches[offset:]
     learning._growth_exponents(0, N_CELLS, weighted, root_means, mismatches)
@@ -52,11 +55,10 @@ def every_stage(offset):
     groups, n_groups = moving.gather(weighted, masses, 0.002, np.zeros(N_CELLS, "i4"), 2, workers)
     return [
         *kept,
-        state.x,
+        *traces,
         moving.polish(weighted, masses, 0.001, groups, 2, workers),
         *graph.coarsen(weighted, groups, n_groups, workers),
-        *graph.rename(weighted, np.arange(N_CELLS, dtype="i4")[::-1].copy(), workers),
-        islands.find_islands(weighted, weighted, radii, workers),
+        islands.find_islands(weighted, weighted, radii, groups, groups, workers),
         borders.measure_borders(weighted, weighted, radii, groups, groups, workers).sums,
     ]
 

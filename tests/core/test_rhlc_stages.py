@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from cytohebb.core.graph import unite, weigh
+from cytohebb.core.graph import directed, unite, weigh
 from cytohebb.core.knn import nearest_neighbors
 from cytohebb.core.parallel import Workers
 from cytohebb.core.rhlc import borders, components, learning, neurons, valleys
@@ -33,9 +33,7 @@ def network(workers):
 
 
 def started(dynamics, seed, workers):
-    state = neurons.new_neurons(120)
-    neurons.restart(state, dynamics, seed, workers)
-    return state
+    return neurons.start_neurons(120, dynamics, seed, workers)
 
 
 def plain_steps(weights, dynamics, x, y, trace, n_steps):
@@ -62,7 +60,7 @@ def assert_learned(learned, expected, first):
     assert np.median(errors) < 1e-3
     assert np.quantile(errors, 0.95) < 0.05
     assert np.median(np.abs(learned - first)[first > 0]) > 0.1
-    np.testing.assert_array_equal(learned, learned.T)
+    np.testing.assert_array_equal(learned * (first.T > 0), learned.T * (first > 0))
 
 
 def test_initial_weights(network):
@@ -77,7 +75,7 @@ def test_each_step_follows_the_rulkov_map(network, workers, dynamics, usual_spik
     state, history = started(dynamics, (0,), workers), []
     for _ in range(70):
         expected = plain_steps(dense(initial), dynamics, *(field.astype("f8") for field in state[:3]), 1)
-        state = neurons.run(initial, state, dynamics, 1, workers)
+        state = neurons.run(neurons.wire(initial, workers), state, state.trace, dynamics, 1, workers)
         np.testing.assert_allclose(state[:3], expected, atol=1e-5)
         history.append(state.x.copy())
     spiking = np.array(history) > 0
@@ -85,11 +83,15 @@ def test_each_step_follows_the_rulkov_map(network, workers, dynamics, usual_spik
     assert np.median(n_spikes) == usual_spikes
 
 
-def test_learning_follows_the_hebbian_rule(network, workers):
-    initial = network[2]
+@pytest.mark.parametrize(("k", "stride"), [(9, 1), (30, 2), (31, 3)])
+def test_learning_follows_the_hebbian_rule(network, workers, k, stride):
+    _, indices, distances = nearest_neighbors(network[0], k, exact=True, seed=0, workers=workers)
+    initial = learning.initial_weights(directed(indices, distances), distances[:, -1].copy(), workers)
     first = weights = dense(initial)
     for epoch in range(2):
-        mismatch = plain_mismatch(weights, SHORT_RANGE, (5, epoch), workers)
+        heard = np.zeros_like(first)
+        np.put_along_axis(heard, indices[:, epoch % stride :: stride], 1, axis=1)
+        mismatch = plain_mismatch(weights * heard, SHORT_RANGE, (5, epoch), workers)
         theta = (first * mismatch).sum(axis=1) / first.sum(axis=1)
         weights = np.minimum(1, weights * 2 ** np.clip(1.5 * (1 - mismatch / np.sqrt(np.outer(theta, theta))), -3, 1))
     assert_learned(dense(learning.learn(initial, 2, 5, workers)), weights, first)

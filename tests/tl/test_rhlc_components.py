@@ -57,7 +57,7 @@ def test_same_weights_at_any_thread_count():
     assert (one.obsp["rhlc_connectivities"] != three.obsp["rhlc_connectivities"]).nnz == 0
 
 
-@pytest.mark.parametrize(("readout", "n_epochs"), [("valleys", 2), ("components", 4)])
+@pytest.mark.parametrize(("readout", "n_epochs"), [("valleys", 1), ("components", 4)])
 def test_each_readout_records_its_own_number_of_epochs(readout, n_epochs):
     ch.tl.rhlc(adata := ch.datasets.rings(500), readout=readout)
     assert adata.uns["rhlc"]["params"]["n_epochs"] == n_epochs

@@ -52,17 +52,36 @@ class CellGraph:
         return rows
 
     def to_sparse(self, graph: Graph, workers: Workers, *, keep_zeros: bool = False) -> sparse.csr_matrix:
-        """Put weights on this graph's cells into the order of ``obs``."""
-        indptr, indices, weights = rename(graph, self.neighbors.order, workers, keep_zeros=keep_zeros)
-        return sparse.csr_matrix((weights, indices, indptr), shape=(graph.n_nodes, graph.n_nodes))
+        """Put a copy of weights on this graph's cells into the order of ``obs``."""
+        copy = Graph(graph.indptr, graph.indices.copy(), graph.weights.copy())
+        return self._matrices([copy], workers, keep_zeros=keep_zeros)[0]
 
-    def store(self, target: Target, workers: Workers, **extra_params: Any) -> AnnData | None:
-        """Write ``uns[key]`` and the two matrices in ``obsp``, as scanpy would."""
+    def _matrices(self, graphs: list[Graph], workers: Workers, *, keep_zeros: bool = False) -> list[sparse.csr_matrix]:
+        """Do the same with no copy, which uses up the graphs. They must have the same links."""
+        matrices = []
+        for indptr, indices, weights in rename(graphs, self.neighbors.order, workers):
+            matrices.append(sparse.csr_matrix((weights, indices, indptr.copy()), shape=(len(indptr) - 1,) * 2))
+            if not (keep_zeros or weights.min() > 0):
+                matrices[-1].eliminate_zeros()
+        return matrices
+
+    def _as_in_scanpy(self, workers: Workers, *beside: Graph) -> list[sparse.csr_matrix]:
+        """Return the distances, the connectivities and other weights on the union. This uses up the graph."""
         _, indices, distances = self.neighbors
         if self.params["metric"] == "cosine":
             distances = distances * distances / np.float32(2)
-        connectivities = self.to_sparse(fuzzy_graph(distances, self.union, workers), workers)
-        stored_distances = self.to_sparse(directed(indices, distances), workers, keep_zeros=True)
+        fuzzy = fuzzy_graph(distances, self.union, workers)
+        del self.union
+        lists = self._matrices([directed(indices, distances)], workers, keep_zeros=True)
+        self.neighbors = self.neighbors._replace(indices=indices[:0].copy(), distances=distances[:0].copy())
+        del indices, distances
+        return lists + self._matrices([fuzzy, *beside], workers)
+
+    def store(self, target: Target, workers: Workers) -> AnnData | None:
+        """Write ``uns[key]`` and the two matrices in ``obsp``, as scanpy would. This uses up the graph."""
+        return self._write(target, *self._as_in_scanpy(workers))
+
+    def _write(self, target: Target, distances: Any, connectivities: Any, **extra_params: Any) -> AnnData | None:
         # scanpy's tools go back to the values by use_rep alone, so some of the channels need an entry of their own.
         source, values = self.matrix.source, None
         if "use_rep" not in source:
@@ -71,7 +90,7 @@ class CellGraph:
             source = source | {"use_rep": "X" if is_all_of_x else target.fields["values"][1]}
         return target.write(
             self.params | source | extra_params,
-            {"distances": stored_distances, "weights": connectivities, "values": values},
+            {"distances": distances, "weights": connectivities, "values": values},
             distances_key=target.fields["distances"][1],
             connectivities_key=target.fields["weights"][1],
         )
@@ -88,12 +107,16 @@ class CellGraph:
     ) -> AnnData | None:
         """Store the labels, parameters and weights of a tool that used this graph, and the graph if it is new.
 
-        The groups are in the order of ``obs``, and the weights in that of the graph.
+        The groups are in the order of ``obs``, and the weights in that of the graph. This uses up both graphs.
         """
-        fields = (fields or {}) | target.clustering(groups) | {"weights": self.to_sparse(weights, workers)}
+        if self.vacant_key and weights.indices is self.union.indices:
+            *own, links = self._as_in_scanpy(workers, weights)
+        else:
+            [links], own = self._matrices([weights], workers), self._as_in_scanpy(workers) if self.vacant_key else []
+        fields = (fields or {}) | target.clustering(groups) | {"weights": links}
         result = target.write(self.used | params, fields, **tables)
         if self.vacant_key:
-            self.store(Target(target.adata, self.vacant_key, "neighbors", copy=False), workers, automatic=True)
+            self._write(Target(target.adata, self.vacant_key, "neighbors", copy=False), *own, automatic=True)
         log.info(f"found {len(fields['labels'].categories.difference([UNASSIGNED]))} clusters, in obs[{target.key!r}]")
         return result
 

@@ -45,11 +45,12 @@ def _memberships(start: int, stop: int, distances: Floats, out: Floats) -> None:
 
 @kernel
 def _either(start: int, stop: int, union: Union, memberships: Floats, weights: Floats) -> None:
-    for cell in range(start, stop):
-        for slot in range(memberships.shape[1]):
-            link, place = union.indptr[cell] + slot, union.returned[cell, slot]
+    indptr, indices, _, returned = union
+    for cell in range(np.uint64(start), np.uint64(stop)):
+        for slot in range(np.uint64(memberships.shape[1])):
+            link, place = np.uint64(indptr[cell]) + slot, returned[cell, slot]
             forth = np.float64(memberships[cell, slot])
-            back = np.float64(memberships[union.indices[link], max(place, 0)]) * (place >= 0)
+            back = np.float64(memberships[np.uint32(indices[link]), np.uint32(max(place, 0))] * np.float32(place >= 0))
             weights[link] = forth + back - forth * back
 
 

@@ -1,5 +1,6 @@
 """Symmetric weighted graphs: made from kNN lists, coarsened, and renumbered."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from .parallel import Workers, kernel
 
 Floats = NDArray[np.float32]
 Ints = NDArray[np.int32]
+Slots = NDArray[np.signedinteger]  # as narrow as k allows
 
 
 class Graph(NamedTuple):
@@ -34,12 +36,12 @@ class Union(NamedTuple):
 
     indptr: NDArray[np.int64]
     indices: Ints
-    slots: NDArray[np.int16]  # the place of each link in the kNN list that it came from
-    returned: NDArray[np.int16]  # cells x k: the place of the cell in its neighbour's list, or -1
+    slots: Slots  # the place of each link in the kNN list that it came from
+    returned: Slots  # cells x k: the place of the cell in its neighbour's list, or -1
 
 
 @kernel
-def _find_returns(start: int, stop: int, neighbors: Ints, returned: NDArray[np.int16]) -> None:
+def _find_returns(start: int, stop: int, neighbors: Ints, returned: Slots) -> None:
     k = neighbors.shape[1]
     for cell in range(start, stop):
         for slot in range(k):
@@ -53,37 +55,39 @@ def _find_returns(start: int, stop: int, neighbors: Ints, returned: NDArray[np.i
 
 
 @kernel
-def _count_unreturned(start: int, stop: int, neighbors: Ints, returned: NDArray[np.int16]) -> Ints:
+def _count_unreturned(start: int, stop: int, neighbors: Ints, returned: Slots) -> Ints:
     counts = np.zeros(len(neighbors), np.int32)
     for cell in range(start, stop):
         for slot in range(neighbors.shape[1]):
-            counts[neighbors[cell, slot]] += returned[cell, slot] < 0
+            counts[np.uint32(neighbors[cell, slot])] += returned[cell, slot] < 0
     return counts
 
 
 @kernel
 def _fill_union(start: int, stop: int, neighbors: Ints, next_free: NDArray[np.int64], union: Union) -> None:
-    for cell in range(start, stop):
-        for slot in range(neighbors.shape[1]):
-            other, own = neighbors[cell, slot], union.indptr[cell] + slot
+    indptr, indices, slots, returned = union
+    for cell in range(np.uint64(start), np.uint64(stop)):
+        first = np.uint64(indptr[cell])
+        for slot in range(np.uint64(neighbors.shape[1])):
+            other, own = np.uint32(neighbors[cell, slot]), first + slot
             # A returned link is simply written to its own place twice, which beats an unpredictable branch.
-            unreturned = union.returned[cell, slot] < 0
-            place = next_free[other] if unreturned else own
+            unreturned = returned[cell, slot] < 0
+            place = np.uint64(next_free[other]) if unreturned else own
             next_free[other] += unreturned
-            union.indices[place], union.slots[place] = cell, slot
-            union.indices[own], union.slots[own] = other, slot
+            indices[place], slots[place] = cell, slot
+            indices[own], slots[own] = other, slot
 
 
 def unite(neighbors: Ints, workers: Workers) -> Union:
     """Link two cells when either has the other as a neighbour."""
     n_cells, k = neighbors.shape
-    returned = np.empty(neighbors.shape, np.int16)
+    returned = np.empty(neighbors.shape, slot_type := np.min_scalar_type(-k))
     workers.over(_find_returns, n_cells, neighbors, returned)
     # Each share of the cells gets its own stretch of every row. Rows end up the same for any number of shares.
     step = -(-n_cells // min(workers.n_threads, 8))
     counts = np.array(workers.over(_count_unreturned, n_cells, neighbors, returned, step=step))
     indptr = np.concatenate([[0], np.cumsum(counts.sum(axis=0) + k)])
-    union = Union(indptr, np.empty(indptr[-1], np.int32), np.empty(indptr[-1], np.int16), returned)
+    union = Union(indptr, np.empty(indptr[-1], np.int32), np.empty(indptr[-1], slot_type), returned)
     next_free = indptr[:-1] + k + np.cumsum(counts, axis=0) - counts
     workers.over(
         lambda start, stop: _fill_union(start, stop, neighbors, next_free[start // step], union), n_cells, step=step
@@ -93,13 +97,13 @@ def unite(neighbors: Ints, workers: Workers) -> Union:
 
 @kernel
 def _spread(start: int, stop: int, union: Union, per_neighbor: Floats, weights: Floats) -> None:
-    k = per_neighbor.shape[1]
-    for cell in range(start, stop):
-        first = union.indptr[cell]
+    (indptr, indices, slots, _), k = union, np.uint64(per_neighbor.shape[1])
+    for cell in range(np.uint64(start), np.uint64(stop)):
+        first = np.uint64(indptr[cell])
         for slot in range(k):
             weights[first + slot] = per_neighbor[cell, slot]
-        for link in range(first + k, union.indptr[cell + 1]):
-            weights[link] = per_neighbor[union.indices[link], union.slots[link]]
+        for link in range(first + k, np.uint64(indptr[cell + np.uint64(1)])):
+            weights[link] = per_neighbor[np.uint32(indices[link]), np.uint32(slots[link])]
 
 
 def weigh(union: Union, per_neighbor: Floats, workers: Workers) -> Graph:
@@ -114,7 +118,7 @@ def _row_sums(start: int, stop: int, graph: Graph) -> NDArray[np.float64]:
     sums = np.zeros(stop - start)
     for node in range(start, stop):
         total = 0.0
-        for link in range(graph.indptr[node], graph.indptr[node + 1]):
+        for link in range(np.uint64(graph.indptr[node]), np.uint64(graph.indptr[node + 1])):
             total += graph.weights[link]
         sums[node - start] = total
     return sums
@@ -142,9 +146,9 @@ def _coarse_rows(
     for group in range(start, stop):
         first = filled
         for node in members[starts[group] : starts[group + 1]]:
-            for link in range(graph.indptr[node], graph.indptr[node + 1]):
+            for link in range(np.uint64(graph.indptr[node]), np.uint64(graph.indptr[node + 1])):
                 other = np.uint32(groups[np.uint32(graph.indices[link])])
-                indices[filled] = other
+                indices[np.uint64(filled)] = other
                 filled += (sums[other] == 0) & (graph.weights[link] > 0)
                 sums[other] += graph.weights[link]
         for link in range(first, filled):
@@ -162,33 +166,39 @@ def coarsen(graph: Graph, groups: Ints, n_groups: int, workers: Workers) -> Grap
 
 
 @kernel
-def _count_kept(start: int, stop: int, graph: Graph, names: Ints, floor: float, lengths: NDArray[np.int64]) -> None:
+def _move_rows(
+    start: int, stop: int, indptr: NDArray[np.int64], links: Ints, firsts: NDArray[np.int64], names: Ints, out: Ints
+) -> None:
+    """Copy each row to its new first place. With names, the links are nodes, and get theirs."""
     for node in range(start, stop):
-        kept = 0
-        for link in range(graph.indptr[node], graph.indptr[node + 1]):
-            kept += graph.weights[np.uint64(link)] > np.float32(floor)
-        lengths[names[node] + 1] = kept
+        source, target = np.uint64(indptr[node]), np.uint64(firsts[node])
+        length = np.uint64(indptr[node + 1]) - source
+        if len(names):
+            for link in range(length):
+                out[target + link] = names[np.uint32(links[source + link])]
+        else:
+            for link in range(length):
+                out[target + link] = links[source + link]
 
 
-@kernel
-def _copy_renamed(start: int, stop: int, graph: Graph, names: Ints, floor: float, renamed: Graph) -> None:
-    for node in range(start, stop):
-        place = renamed.indptr[names[node]]
-        for link in range(graph.indptr[node], graph.indptr[node + 1]):
-            if graph.weights[link] > np.float32(floor):
-                renamed.indices[place], renamed.weights[place] = names[graph.indices[link]], graph.weights[link]
-                place += 1
+def rename(graphs: Sequence[Graph], names: Ints, workers: Workers) -> list[Graph]:
+    """Give node ``i`` the number ``names[i]`` in graphs that have the same links.
 
-
-def rename(graph: Graph, names: Ints, workers: Workers, *, keep_zeros: bool = False) -> Graph:
-    """Give node ``i`` the number ``names[i]``, and drop the links of weight 0."""
-    floor = -1.0 if keep_zeros else 0.0
-    indptr = np.zeros(graph.n_nodes + 1, np.int64)
-    workers.over(_count_kept, graph.n_nodes, graph, names, floor, indptr)
-    np.cumsum(indptr, out=indptr)
-    renamed = Graph(indptr, np.empty(indptr[-1], np.int32), np.empty(indptr[-1], np.float32))
-    workers.over(_copy_renamed, graph.n_nodes, graph, names, floor, renamed)
-    return renamed
+    They are used up: each new array takes the place of an old one, so that memory holds only one more.
+    """
+    (indptr, indices, _), lengths = graphs[0], np.zeros(len(names) + 1, np.int64)
+    lengths[names + 1] = np.diff(indptr)
+    new_indptr, spare = np.cumsum(lengths), np.empty_like(indices)
+    firsts, moved = new_indptr[names], []
+    for links in [*(graph.weights.view(np.int32) for graph in graphs), indices]:
+        workers.over(_move_rows, len(names), indptr, links, firsts, names if links is indices else names[:0], spare)
+        moved.append(spare)
+        spare = links
+    *weights, new_indices = moved
+    if len(graphs) > 1:  # scipy sorts indices in place, so no two matrices may share them
+        spare[:] = new_indices
+    copies = [new_indices, spare, *(new_indices.copy() for _ in graphs[2:])]
+    return [Graph(new_indptr, own, each.view(np.float32)) for own, each in zip(copies, weights, strict=False)]
 
 
 def directed(indices: Ints, distances: Floats) -> Graph:
@@ -198,5 +208,5 @@ def directed(indices: Ints, distances: Floats) -> Graph:
 
 def reorder_lists(indices: Ints, distances: Floats, order: Ints, workers: Workers) -> tuple[Ints, Floats]:
     """Renumber kNN lists so that cell ``i`` is the one that was ``order[i]``."""
-    renamed = rename(directed(indices, distances), inverse(order), workers, keep_zeros=True)
+    [renamed] = rename([directed(indices.copy(), distances.copy())], inverse(order), workers)
     return renamed.indices.reshape(indices.shape), renamed.weights.reshape(indices.shape)

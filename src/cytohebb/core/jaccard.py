@@ -1,14 +1,13 @@
 """PhenoGraph's weights (Levine et al. 2015)."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .graph import Floats, Graph, Ints, Union, weigh
+from .graph import Floats, Graph, Ints, Slots, Union, weigh
 from .parallel import Workers, kernel
 
 
 @kernel
-def _jaccard(start: int, stop: int, neighbors: Ints, returned: NDArray[np.int16], prune: bool, out: Floats) -> None:
+def _jaccard(start: int, stop: int, neighbors: Ints, returned: Slots, prune: bool, out: Floats) -> None:
     """J = s / (2k - s) for s shared neighbours; then (J + Jᵀ) / 2, or J ∘ Jᵀ when pruning."""
     k = neighbors.shape[1]
     is_neighbor = np.zeros(len(neighbors), np.uint8)

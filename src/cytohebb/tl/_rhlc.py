@@ -52,7 +52,7 @@ def rhlc(
         one distance scale for all cells, and a cluster for each group joined by strong links. Groups of under 10
         cells are then "unassigned", and there is no hierarchy or resolution.
     n_epochs
-        Rounds of learning: by default 2, or 4 for "components". 0 switches the neurons off.
+        Rounds of learning: by default 1, or 4 for "components". 0 switches the neurons off.
     restrict_to
         A column of ``obs`` and some of its groups, such as ``("rhlc", ["3"])``. Only their cells are clustered, at
         their own scale, into "3,0", "3,1" and so on. The other cells keep their labels from that column.

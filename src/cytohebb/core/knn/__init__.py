@@ -37,8 +37,9 @@ def in_safe_units(values: NDArray[np.floating]) -> tuple[Floats, float]:
     if (centre := safe_centre(values)).any():
         values = values - centre
     # A power of two, so that scaling rounds nothing.
-    exponent = int(np.frexp(max(values.max(), -values.min()))[1])
-    return np.ascontiguousarray(np.ldexp(values, -exponent), dtype=np.float32), 2.0**exponent
+    exponent = int(np.clip(np.frexp(max(values.max(), -values.min()))[1], -1000, 1000))
+    factor = 2.0**-exponent if abs(exponent) < 100 else np.float64(2.0**-exponent)
+    return np.ascontiguousarray(values * factor, dtype=np.float32), 2.0**exponent
 
 
 def nearest_neighbors(values: NDArray[np.floating], k: int, *, exact: bool, seed: int, workers: Workers) -> Neighbors:

@@ -14,18 +14,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..graph import Ints
 from ..grouping import group_by
 from ..parallel import Workers, inline, kernel
 from ..simd import LANES, bits, load, lowest_bit, shift_in, splat, store, where
 from .blocks import Floats, four_to_block, one_to_block, packed
 from .tiles import Tiles
 
+Unsigned = NDArray[np.uint32]
+Longs = NDArray[np.int64]
 EXACT = np.inf
 RECALL = 0.993
 _CALIBRATION_TILES = 160
 # An approximate search ends after this many tiles in a row that no point of the home tile wanted.
 _PATIENCE = 64
 _ROUNDING = 1.0001
+_MOST_NOTES = 32
 
 
 @inline
@@ -41,6 +45,60 @@ def enlist(squares: Floats, found: NDArray[np.int32], query: int, square: float,
         store(squares, position, where(stays, old_squares, where(shifts, below_squares, new_square)))
         store(found, position, where(stays, old_points, where(shifts, below_points, new_point)))
         last_squares, last_points = old_squares, old_points
+
+
+@inline
+def _enlist_noted(
+    squares: Floats, found: Ints, wanting: Unsigned, notes: Longs, noted_squares: Floats, n_notes: int
+) -> None:
+    """Enlist every point that the notes mark, in one loop, since each loop's end is a mispredicted branch."""
+    note, closer, turn = np.uint64(0), notes[0, 0], 0
+    while note < n_notes:
+        # The four queries take turns, so that one insertion need not wait for the one before.
+        later = closer & (-1 << turn)
+        bit = lowest_bit(later if later else closer)
+        query = wanting[np.uint64(notes[note, 1] + bit // LANES)]
+        enlist(squares, found, query, noted_squares[note, np.uint64(bit)], notes[note, 2] + bit % LANES)
+        closer, turn, following = closer ^ (1 << bit), (bit + LANES) & 3 * LANES, notes[note + np.uint64(1), 0]
+        note += np.uint64(closer == 0)
+        closer |= following & -np.int64(closer == 0)
+
+
+@inline
+def _scan(
+    tiles: Tiles,
+    tile: int,
+    queries: Floats,
+    wanting: Unsigned,
+    n_wanting: int,
+    k: int,
+    squares: Floats,
+    found: Ints,
+    notes: Longs,
+    noted_squares: Floats,
+) -> None:
+    """Compare some queries with a tile, four at a time. A note has a bit for each point that beats a query's list."""
+    wanting[n_wanting] = wanting[n_wanting + 1] = wanting[n_wanting + 2] = wanting[0]
+    n_notes, first_block, last_block, kth = np.int64(0), tiles.block_starts[tile], tiles.block_starts[tile + 1] - 1, np.uint64(k)
+    blocks, first_point = tiles.blocks, tiles.starts[tile]
+    for block in range(first_block, last_block + 1):
+        for first in range(0, n_wanting, 4):
+            a, b = wanting[np.uint64(first)], wanting[np.uint64(first + 1)]
+            c, d = wanting[np.uint64(first + 2)], wanting[np.uint64(first + 3)]
+            to_a, to_b, to_c, to_d = four_to_block(queries, a, b, c, d, blocks, block)
+            closer = bits(to_a < squares[a, kth]) | bits(to_b < squares[b, kth]) << LANES
+            closer |= bits(to_c < squares[c, kth]) << 2 * LANES | bits(to_d < squares[d, kth]) << 3 * LANES
+            closer &= -1 if first + 4 <= n_wanting else (1 << (n_wanting - first) * LANES) - 1
+            store(noted_squares, 4 * n_notes * LANES, to_a)
+            store(noted_squares, (4 * n_notes + 1) * LANES, to_b)
+            store(noted_squares, (4 * n_notes + 2) * LANES, to_c)
+            store(noted_squares, (4 * n_notes + 3) * LANES, to_d)
+            note = np.uint64(n_notes)
+            notes[note, 0], notes[note, 1], notes[note, 2] = closer, first, first_point + (block - first_block) * LANES
+            n_notes += closer != 0
+        if n_notes >= _MOST_NOTES or block == last_block:
+            _enlist_noted(squares, found, wanting, notes, noted_squares, n_notes)
+            n_notes = 0
 
 
 @kernel
@@ -59,7 +117,7 @@ def _tiles_by_distance(tiles: Tiles, centre_blocks: Floats, home: int) -> NDArra
 @kernel
 def search_around(tiles: Tiles, centre_blocks: Floats, home: int, queries: Floats, k: int, reach: float) -> Any:
     """Return the squared distances and numbers of the k + 1 points nearest to queries that lie in one tile."""
-    blocks, query_blocks = tiles.blocks, packed(queries)
+    query_blocks = packed(queries)
     n_queries, n_blocks = len(queries), len(query_blocks)
     squares = np.full((n_queries, (k // LANES + 1) * LANES), np.inf, np.float32)
     found = np.zeros(squares.shape, np.int32)
@@ -70,12 +128,13 @@ def search_around(tiles: Tiles, centre_blocks: Floats, home: int, queries: Float
         bounds[query] = np.inf
     for block in range(n_blocks):
         store(to_home, block * LANES, one_to_block(tiles.centres, home, query_blocks, block))
-    wanting = np.empty(n_queries + 3, np.int64)
-    scratch = np.empty(4 * LANES, np.float32)
+    wanting = np.empty(n_queries + 3, np.uint32)
+    notes = np.empty((_MOST_NOTES + n_queries // 4 + 2, 3), np.int64)
+    noted_squares = np.empty((len(notes), 4 * LANES), np.float32)
 
     unwanted = 0
     for tile in _tiles_by_distance(tiles, centre_blocks, home):
-        n_wanting = 0
+        n_wanting, pending = np.int64(0), 0
         for block in range(n_blocks):
             to_centre = one_to_block(tiles.centres, tile, query_blocks, block)
             bound = load(bounds, block * LANES)
@@ -87,37 +146,21 @@ def search_around(tiles: Tiles, centre_blocks: Floats, home: int, queries: Float
             else:
                 estimate = to_centre - (load(to_home, block * LANES) + tiles.mean_square_radii[tile]) * 0.5
                 wants = bits(estimate < bound * reach)
-            wants &= bits(splat(0.0) < bound)
-            while wants:
-                wanting[n_wanting] = block * LANES + lowest_bit(wants)
+            pending |= (wants & bits(splat(0.0) < bound)) << block % 4 * LANES
+            if block % 4 < 3 and block < n_blocks - 1:
+                continue
+            while pending:
+                wanting[np.uint64(n_wanting)] = block // 4 * 4 * LANES + lowest_bit(pending)
                 n_wanting += 1
-                wants &= wants - 1
+                pending &= pending - 1
         unwanted = 0 if n_wanting else unwanted + 1
         if unwanted > _PATIENCE and reach != EXACT:
             break
 
-        for first in range(0, n_wanting, 4):
-            last = n_wanting - 1
-            a, b = wanting[first], wanting[min(first + 1, last)]
-            c, d = wanting[min(first + 2, last)], wanting[min(first + 3, last)]
-            real = -1 if first + 3 <= last else (1 << (n_wanting - first) * LANES) - 1
-            for block in range(tiles.block_starts[tile], tiles.block_starts[tile + 1]):
-                to_a, to_b, to_c, to_d = four_to_block(queries, a, b, c, d, blocks, block)
-                closer = bits(to_a < bounds[a]) | bits(to_b < bounds[b]) << LANES
-                closer |= bits(to_c < bounds[c]) << 2 * LANES | bits(to_d < bounds[d]) << 3 * LANES
-                closer &= real
-                if not closer:
-                    continue
-                store(scratch, 0, to_a)
-                store(scratch, LANES, to_b)
-                store(scratch, 2 * LANES, to_c)
-                store(scratch, 3 * LANES, to_d)
-                first_point = tiles.starts[tile] + (block - tiles.block_starts[tile]) * LANES
-                while closer:
-                    bit = lowest_bit(closer)
-                    closer &= closer - 1
-                    enlist(squares, found, wanting[first + bit // LANES], scratch[bit], first_point + bit % LANES)
-                bounds[a], bounds[b], bounds[c], bounds[d] = squares[a, k], squares[b, k], squares[c, k], squares[d, k]
+        if n_wanting:
+            _scan(tiles, tile, queries, wanting, n_wanting, k, squares, found, notes, noted_squares)
+            for place in range(n_wanting):
+                bounds[wanting[place]] = squares[wanting[place], np.uint64(k)]
     return squares, found
 
 

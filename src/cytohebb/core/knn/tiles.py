@@ -10,9 +10,9 @@ from ..parallel import Workers, kernel
 from ..simd import LANES, aligned_zeros, bits, lowest_bit, splat, store
 from .blocks import Floats, one_to_block, pack, packed
 
-TILE_SIZE = 112
+TILE_SIZE = 160
 # k-means cannot cut a heap of identical points, so larger tiles are simply sliced.
-LARGEST_TILE = 512
+LARGEST_TILE = 640
 _ITERATIONS = 4
 
 

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..graph import Floats, Graph, Ints, Union, rename, unite, weigh
+from ..graph import Floats, Graph, Ints, Union, directed, rename, unite, weigh
 from ..grouping import inverse
 from ..knn import Neighbors, in_safe_units, nearest_neighbors
 from ..parallel import Workers, one_library_thread
 from .clusters import find_clusters
 from .hierarchy import Hierarchy
-from .islands import find_islands
+from .islands import find_assemblies, find_islands
 from .learning import cell_radii, initial_weights, learn
 from .survey import in_frame, prepare
 from .ties import untie
@@ -30,7 +30,7 @@ def by_valleys(
 ) -> Result:
     """Learn with each cell's own scale, find the islands and the straight cuts, and grow the tree."""
     points, frame = in_frame(values)
-    order, distances, distance_unit = neighbors.order, neighbors.distances, np.float32(frame.unit)
+    (order, indices, distances), distance_unit = neighbors, np.float32(frame.unit)
     places = inverse(order)
     searched_again = untie(points, cell_radii(distances)[places] / distance_unit, frame.scale, workers)
     if searched_again:
@@ -40,12 +40,15 @@ def by_valleys(
         union, distance_unit = unite(indices, workers), np.float32(1)
 
     radii, by_row = cell_radii(distances), inverse(order)
-    initial = initial_weights(weigh(union, distances, workers), radii, workers)
+    initial = initial_weights(directed(indices, distances), radii, workers)
     learned = learn(initial, n_epochs, seed, workers)
-    islands = find_islands(initial, learned, radii, workers)[by_row]
+    assemblies, groups = find_assemblies(learned, workers)
+    initial = weigh(union, initial.weights.reshape(indices.shape), workers)
+    learned = weigh(union, learned.weights.reshape(indices.shape), workers)
+    islands = find_islands(initial, learned, radii, assemblies, groups, workers)[by_row]
     del initial
     with one_library_thread():
         cells = prepare(points, frame, radii[by_row] / distance_unit, workers)
         leaves, tree = grow_tree(cells, in_safe_units(values)[0], find_clusters(cells, islands, workers), workers)
     tree = tree._replace(thresholds=tree.thresholds * frame.unit + tree.directions @ frame.centre)
-    return Result(rename(learned, places[order], workers) if searched_again else learned, leaves, tree)
+    return Result(rename([learned], places[order], workers)[0] if searched_again else learned, leaves, tree)

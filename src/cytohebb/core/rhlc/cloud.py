@@ -55,24 +55,27 @@ def _add_products(markers: Floats, row: int, first: int, start: int, stop: int, 
 def cloud_of(points: Floats, rows: Ints) -> Cloud:
     """Gather some rows."""
     n_cells, n_markers = len(rows), points.shape[1]
-    width = -(-n_cells // LANES) * LANES
+    width = (-(-n_cells // LANES) | 1) * LANES  # an odd number of vectors, or the rows would compete for the cache
     markers, centre = np.empty((n_markers, width), np.float32), np.zeros(n_markers)
     for cell in range(n_cells):
         row = np.uint32(rows[cell])
         for marker in range(n_markers):
-            centre[marker] += points[row, marker]
+            markers[marker, cell] = points[row, marker]
     for marker in range(n_markers):
-        centre[marker] = np.float32(centre[marker] / n_cells)
+        origin, sums = markers[marker, 0], splat(0.0)
+        for cell in range(n_cells, width):
+            markers[marker, cell] = origin
+        for cell in range(0, width, LANES):
+            sums = sums + (load(markers, marker * width + cell) - origin)
+        centre[marker] = np.float32(origin + total(sums) / n_cells)
+        for cell in range(n_cells, width):
+            markers[marker, cell] = centre[marker]
     covariance, variances = np.zeros((n_markers, n_markers)), np.empty(n_markers)
     for start in range(0, width, _RUN):
         stop = min(start + _RUN, width)
-        for block in range(start, stop, 8 * LANES):
-            for marker in range(n_markers):
-                for cell in range(np.uint64(block), np.uint64(min(block + 8 * LANES, n_cells))):
-                    markers[marker, cell] = points[np.uint32(rows[cell]), marker] - np.float32(centre[marker])
         for marker in range(n_markers):
-            for cell in range(n_cells, stop):
-                markers[marker, cell] = 0
+            for place in range(marker * width + start, marker * width + stop, LANES):
+                store(markers, place, load(markers, place) - centre[marker])
             for first in range(0, marker + 1, 4):
                 _add_products(markers, marker, first, start, stop, covariance)
     for marker in range(n_markers):

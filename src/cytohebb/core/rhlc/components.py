@@ -38,7 +38,8 @@ from .constants import (
     STRONG_LINK,
     UNEVENNESS_POWER,
 )
-from .learning import WEAKEST, Trials, cell_radii, initial_weights
+from .learning import WEAKEST, cell_radii, initial_weights, mismatches_of
+from .neurons import watch, wire
 
 
 @kernel
@@ -82,10 +83,10 @@ def _adapt(start: int, stop: int, graph: Graph, log_lags: Floats, allowances: Fl
 def learn_at_long_range(initial: Graph, n_epochs: int, seed: int, workers: Workers) -> Graph:
     """Return the weights after learning, which stay symmetric. More epochs learn as much, in smaller steps."""
     n_cells = initial.n_nodes
-    graph, trials = initial._replace(weights=initial.weights.copy()), Trials(initial, LONG_RANGE, workers)
+    graph = initial._replace(weights=initial.weights.copy())
     cell_lags, set_points = np.empty((2, n_cells), np.float32)
     for epoch in workers.track(range(n_epochs), "Learning"):
-        lags, _ = trials.mismatches(graph, (seed, epoch))
+        lags, _ = mismatches_of(initial, watch(wire(graph, workers), LONG_RANGE, (seed, epoch), workers), workers)
         workers.over(_log_lags, n_cells, initial, lags, cell_lags, set_points)
         for _hop in range(SET_POINT_HOPS):
             set_points = np.concatenate(workers.over(_neighbor_means, n_cells, initial, set_points))

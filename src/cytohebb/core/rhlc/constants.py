@@ -53,13 +53,15 @@ LONG_RANGE = Dynamics(
 
 # Learning
 
-N_EPOCHS = 2
+N_EPOCHS = 1
+# In an epoch a neuron listens to this many of its neighbours, spread from the nearest to the farthest. All links learn.
+MOST_SYNAPSES = 15
 RATE = 1.5
 LEAST_DOUBLINGS, MOST_DOUBLINGS = -3.0, 1.0  # of a weight in one epoch
 
 # Islands
 
-ASSEMBLY_SIZE, GATHERING_ROUNDS = 50, 4
+ASSEMBLY_SIZE, GATHERING_ROUNDS, GATHERING_LINKS = 50, 4, 15
 # A group that is smaller, or keeps less of its contact to itself, is no evidence of a valley and joins a neighbour.
 # The straight cuts can still set it apart.
 SMALLEST_ISLAND, LEAST_INNER_SHARE = 40, 0.6

@@ -10,7 +10,7 @@ makes shallow dips. So does one between two thin groups, since a few missing cel
 import numpy as np
 from numpy.typing import NDArray
 
-from ..graph import Floats, Graph, Ints, strengths
+from ..graph import Floats, Graph, Ints, directed, strengths
 from ..grouping import group_by, renumber
 from ..moving import gather
 from ..parallel import Workers, inline, kernel
@@ -24,6 +24,7 @@ from .constants import (
     DOUBT_POWER,
     GAP_CONTACT,
     GAP_STEEPNESS,
+    GATHERING_LINKS,
     GATHERING_ROUNDS,
     LEAST_DIP,
     LEAST_INNER_SHARE,
@@ -135,11 +136,19 @@ def _join(first: NDArray[np.intp], second: Ints, sparseness: Sums) -> tuple[Ints
     return renumber(groups)
 
 
-def find_islands(initial: Graph, learned: Graph, radii: Floats, workers: Workers) -> Ints:
+def find_assemblies(lists: Graph, workers: Workers) -> tuple[Ints, Ints]:
+    """Gather cells along the learned links to their nearest. Return those assemblies, and with small ones joined."""
+    shape, nearest = (lists.n_nodes, -1), np.s_[:, :GATHERING_LINKS]
+    near = directed(lists.indices.reshape(shape)[nearest], lists.weights.reshape(shape)[nearest])
+    masses, no_fences = strengths(near, workers), np.zeros(near.n_nodes, np.int32)
+    assemblies, _ = gather(near, masses, 1 / (ASSEMBLY_SIZE * masses.mean()), no_fences, GATHERING_ROUNDS, workers)
+    return assemblies, _join_small(near, assemblies, workers)
+
+
+def find_islands(
+    initial: Graph, learned: Graph, radii: Floats, assemblies: Ints, groups: Ints, workers: Workers
+) -> Ints:
     """Return each cell's island."""
-    masses, no_fences = strengths(learned, workers), np.zeros(learned.n_nodes, np.int32)
-    assemblies, _ = gather(learned, masses, 1 / (ASSEMBLY_SIZE * masses.mean()), no_fences, GATHERING_ROUNDS, workers)
-    groups = _join_small(learned, assemblies, workers)
     borders, sizes = measure_borders(initial, learned, radii, assemblies, groups, workers), np.bincount(groups) * 1.0
     islands, widths, inside = np.arange(len(sizes), dtype=np.int32), np.zeros(len(sizes)), insides(borders)
     partners, doubts = _choose_partners(borders, inside, sizes, widths)

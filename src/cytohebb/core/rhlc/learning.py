@@ -13,13 +13,12 @@ import numpy as np
 
 from ..graph import Floats, Graph
 from ..parallel import Workers, kernel
-from ..simd import LANES, aligned_zeros, load, splat, total
-from .constants import LEAST_DOUBLINGS, MOST_DOUBLINGS, RADIUS_RANK, RATE, SHORT_RANGE, Dynamics
-from .neurons import new_neurons, restart, run
+from ..simd import LANES, load, total
+from .constants import LEAST_DOUBLINGS, MOST_DOUBLINGS, MOST_SYNAPSES, RADIUS_RANK, RATE, SHORT_RANGE
+from .neurons import watch, wire
 
 # Keeps far links from vanishing, so that every cell has somewhere to go.
 WEAKEST = 1e-12
-_N_MOMENTS = len(SHORT_RANGE.steps_to_moments)
 
 
 def cell_radii(distances: Floats) -> Floats:
@@ -30,81 +29,78 @@ def cell_radii(distances: Floats) -> Floats:
 
 
 def initial_weights(distances: Graph, radii: Floats, workers: Workers) -> Graph:
-    """Turn distances into w = exp(-d² / (rᵢ rⱼ)), in place."""
+    """Turn distances into w = exp(-d² / (rᵢ rⱼ))."""
+    initial = distances._replace(weights=np.empty_like(distances.weights))
 
     def fill(start: int, stop: int) -> None:
-        links = distances.weights[distances.indptr[start] : distances.indptr[stop]]
-        _exponents(start, stop, distances, radii)
+        links = initial.weights[distances.indptr[start] : distances.indptr[stop]]
+        _exponents(start, stop, distances, radii, initial.weights)
         np.exp(links, out=links)
 
-    workers.over(fill, distances.n_nodes)
-    return distances
+    workers.over(fill, distances.n_nodes, step=2048)
+    return initial
 
 
 @kernel
-def _exponents(start: int, stop: int, distances: Graph, radii: Floats) -> None:
+def _exponents(start: int, stop: int, distances: Graph, radii: Floats, out: Floats) -> None:
     for cell in range(start, stop):
         for link in range(np.uint64(distances.indptr[cell]), np.uint64(distances.indptr[cell + 1])):
+            out[link] = radii[np.uint32(distances.indices[link])]
+        radius = radii[cell]
+        for link in range(np.uint64(distances.indptr[cell]), np.uint64(distances.indptr[cell + 1])):
             distance = distances.weights[link]
-            scaled = (distance / radii[cell]) * (distance / radii[np.uint32(distances.indices[link])])
-            distances.weights[link] = max(-scaled, np.float32(np.log(WEAKEST)))
+            out[link] = max(-(distance / radius) * (distance / out[link]), np.float32(np.log(WEAKEST)))
 
 
 @kernel
-def _mismatch(start: int, stop: int, initial: Graph, traces: Floats, mismatches: Floats, root_means: Floats) -> None:
-    width = traces.shape[1] * LANES
+def _mismatch(
+    start: int, stop: int, initial: Graph, traces: tuple[Floats, ...], mismatches: Floats, root_means: Floats
+) -> None:
+    early, middle, late = traces
     for cell in range(start, stop):
         weighted = strength = np.float32(0)
+        own = load(early, cell * LANES), load(middle, cell * LANES), load(late, cell * LANES)
         for link in range(np.uint64(initial.indptr[cell]), np.uint64(initial.indptr[cell + 1])):
-            squares = splat(1e-20)
-            for moment in range(_N_MOMENTS):
-                gap = load(traces, cell * width + moment * LANES) - load(
-                    traces, initial.indices[link] * width + moment * LANES
-                )
-                squares = squares + gap * gap
-            mismatches[link] = total(squares)
-            weighted += initial.weights[link] * mismatches[link]
+            other = initial.indices[link] * LANES
+            a, b, c = load(early, other) - own[0], load(middle, other) - own[1], load(late, other) - own[2]
+            mismatch = mismatches[link] = total(a * a + b * b + c * c) + np.float32(1e-19)
+            weighted += initial.weights[link] * mismatch
             strength += initial.weights[link]
         root_means[cell] = np.sqrt(weighted / strength)
 
 
-class Trials:
-    """Runs of the neurons from random starts. All use the same arrays."""
-
-    def __init__(self, initial: Graph, dynamics: Dynamics, workers: Workers) -> None:
-        self._initial, self._dynamics, self._workers = initial, dynamics, workers
-        self._neurons, self._traces = new_neurons(initial.n_nodes), aligned_zeros(initial.n_nodes, _N_MOMENTS, LANES)
-        self._results = np.empty_like(initial.weights), np.empty(initial.n_nodes, np.float32)
-
-    def mismatches(self, graph: Graph, seed: tuple[int, ...]) -> tuple[Floats, Floats]:
-        """Run on these weights, and return each link's mismatch and the root of each cell's mean mismatch."""
-        neurons = self._neurons
-        restart(neurons, self._dynamics, seed, self._workers)
-        for moment, n_steps in enumerate(self._dynamics.steps_to_moments):
-            neurons = run(graph, neurons, self._dynamics, n_steps, self._workers)
-            self._traces[:, moment] = neurons.trace
-        self._workers.over(_mismatch, graph.n_nodes, self._initial, self._traces, *self._results)
-        return self._results
+def mismatches_of(initial: Graph, traces: tuple[Floats, ...], workers: Workers) -> tuple[Floats, Floats]:
+    """Return each link's mismatch, and the root of each cell's mean mismatch."""
+    results = np.empty_like(initial.weights), np.empty(initial.n_nodes, np.float32)
+    workers.over(_mismatch, initial.n_nodes, initial, traces, *results)
+    return results
 
 
 @kernel
 def _growth_exponents(start: int, stop: int, graph: Graph, root_means: Floats, mismatches: Floats) -> None:
     for cell in range(start, stop):
         for link in range(np.uint64(graph.indptr[cell]), np.uint64(graph.indptr[cell + 1])):
-            relative = mismatches[link] / (root_means[cell] * root_means[np.uint32(graph.indices[link])])
-            doublings = np.float32(RATE) * (np.float32(1) - relative)
-            mismatches[link] = min(max(doublings, np.float32(LEAST_DOUBLINGS)), np.float32(MOST_DOUBLINGS))
+            mismatches[link] /= root_means[cell] * root_means[np.uint32(graph.indices[link])]
+    for link in range(np.uint64(graph.indptr[start]), np.uint64(graph.indptr[stop])):
+        doublings = np.float32(RATE) * (np.float32(1) - mismatches[link])
+        doublings = min(max(doublings, np.float32(LEAST_DOUBLINGS)), np.float32(MOST_DOUBLINGS))
+        mismatches[link] = doublings * np.float32(np.log(2))
 
 
 def _adapt(start: int, stop: int, graph: Graph, mismatches: Floats, root_means: Floats) -> None:
+    """Replace the mismatches with the new weights."""
     _growth_exponents(start, stop, graph, root_means, mismatches)
     links = slice(graph.indptr[start], graph.indptr[stop])
-    np.minimum(graph.weights[links] * np.exp2(mismatches[links]), 1, out=graph.weights[links])
+    np.minimum(graph.weights[links] * np.exp(mismatches[links]), 1, out=mismatches[links])
 
 
 def learn(initial: Graph, n_epochs: int, seed: int, workers: Workers) -> Graph:
-    """Return the weights after learning, which stay symmetric."""
-    graph, trials = initial._replace(weights=initial.weights.copy()), Trials(initial, SHORT_RANGE, workers)
+    """Return the weights of the kNN lists after learning. Mutual neighbours still agree on theirs."""
+    graph, stride = initial, -(-int(initial.indptr[1]) // MOST_SYNAPSES)
     for epoch in workers.track(range(n_epochs), "Learning"):
-        workers.over(_adapt, graph.n_nodes, graph, *trials.mismatches(graph, (seed, epoch)))
+        traces = watch(wire(graph, workers, epoch % stride, stride), SHORT_RANGE, (seed, epoch), workers)
+        weights, root_means = mismatches_of(initial, traces, workers)
+        del traces
+        workers.over(_adapt, graph.n_nodes, graph, weights, root_means, step=2048)
+        graph = graph._replace(weights=weights)
     return graph

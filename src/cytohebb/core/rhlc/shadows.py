@@ -47,13 +47,13 @@ def is_hollow(plane: Plane) -> bool:
 @kernel
 def ridge_dips(plane: Plane, n_below: int) -> bool:
     """Tell whether the highest density on a cut after so many cells is surely well below the highest on either side."""
-    counts = np.zeros(_N_BINS, np.int64)
-    for place in plane.along:
-        counts[place] += 1
+    counts = np.zeros(_N_BINS, np.int32)
+    for own in plane.along:
+        counts[own] += 1
     # The cut runs from the last cell of one side to the first of the other, which may be a wide gap.
     low = high = passed = 0
     for count in counts:
-        passed += count
+        passed += int(count)
         low, high = low + (passed < n_below), high + (passed <= n_below)
     low, high = min(max(low, 1), _N_BINS - 2), min(max(high, 1), _N_BINS - 2)
     saddle, before, after = np.inf, 0.0, 0.0

@@ -61,8 +61,8 @@ def _spread(values: Floats, scale: float, finest: float, rng: np.random.Generato
     n_levels, step = len(np.unique(sample)), _step_of_scaled_counts(sample)
     if n_levels < _LEAST_LEVELS or (n_levels >= (1 - _LEAST_PILE) * len(sample) and not step):
         return
-    levels, counts = np.unique(values, return_counts=True)
-    piles = [np.flatnonzero(values == levels[end]) for end in (0, -1)]
+    levels, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    piles = [np.flatnonzero(places == end) for end in (0, len(levels) - 1)]
     depths = [np.interp(rng.random(len(pile)), _SHARES, _DEPTHS) for pile in piles]
     gaps = np.diff(levels)
     # Neither side reaches much further than the other, so that a real gap beside a common value stays open.
@@ -71,9 +71,9 @@ def _spread(values: Floats, scale: float, finest: float, rng: np.random.Generato
     if step > 2 * up[0]:
         values += rng.triangular(-step, 0, step, len(values))
         up[0] = step
-    elif (tied := np.flatnonzero((counts > 1) & (up > finest))).size:
-        cells = np.flatnonzero(np.isin(values, levels[tied]))
-        level, shares = np.searchsorted(levels, values[cells]), rng.triangular(-1, 0, 1, len(cells))
+    elif (is_tied := (counts > 1) & (up > finest)).any():
+        cells = np.flatnonzero(is_tied[places])
+        level, shares = places[cells], rng.triangular(-1, 0, 1, len(cells))
         values[cells] += shares * np.where(shares < 0, down[level], up[level])
     for sign, end, inward in ((1, 0, up[0]), (-1, -1, down[-1])):
         if counts[end] > max(2, _LEAST_PILE * len(values)):

@@ -2,7 +2,9 @@
 
 import heapq
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
+from operator import call
 
 import numpy as np
 
@@ -35,25 +37,24 @@ class _Node:
         return self.children
 
 
-def _join(
-    nodes: list[_Node], summary: Summary, resolutions: list[float], values: Floats, scale: float, workers: Workers
-) -> _Node:
-    """Join the clusters into lineages, and return the root. The last join takes the lowest of the resolutions."""
+def _join(nodes: list[_Node], summary: Summary, resolutions: list[float]) -> list[_Node]:
+    """Join the clusters into lineages, and return those. The last is the root, and has the lowest resolution."""
     nodes, sizes, joined = list(nodes), [len(node.rows) for node in nodes], []
     for step, (a, b) in enumerate(join_lineages(summary)):
         size = sizes[a] + sizes[b]
         rows = np.concatenate([some(nodes[side].rows, _SAMPLE * sizes[side] // size + 1) for side in (a, b)])
         nodes[a], sizes[a] = _Node(rows, resolutions[-1 - step], -1 - step, None, (nodes[a], nodes[b])), size
         joined.append(nodes[a])
+    return joined
 
-    def describe(node: _Node) -> None:
-        low, high = (values.take(some(child.rows, _SAMPLE), axis=0) for child in node.children)
+
+def _describe(lineages: list[tuple[_Node, list[Ints]]], values: Floats, scale: float) -> None:
+    """Find the boundary within each lineage, from some rows of its two sides."""
+    for node, sides in lineages:
+        low, high = (values.take(rows, axis=0) for rows in sides)
         direction, threshold, agreement = node.boundary = fit_boundary(high, low, scale)
         if direction[np.abs(direction).argmax()] < 0:
             node.boundary, node.children = Boundary(-direction, -threshold, agreement), node.children[::-1]
-
-    workers.map(describe, joined)
-    return joined[-1] if joined else nodes[0]
 
 
 def _cut_slighter_valleys(nodes: list[_Node], cells: Cells, values: Floats, workers: Workers) -> list[_Node]:
@@ -103,8 +104,11 @@ def _divide(leaves: list[_Node], cells: Cells, values: Floats, summary: Summary)
 def grow_tree(cells: Cells, values: Floats, clusters: list[Cluster], workers: Workers) -> tuple[Ints, Hierarchy]:
     """Return each cell's leaf, and the tree. ``values`` are the cells' points before their ties were spread."""
     nodes, summary = [_Node(rows) for rows, _ in clusters], summarise(cells.points, [rows for rows, _ in clusters])
-    root = _join(nodes, summary, sorted(resolution for _, resolution in clusters), values, cells.scale, workers)
-    _divide(_cut_slighter_valleys(nodes, cells, values, workers), cells, values, summary)
+    joined = _join(nodes, summary, sorted(resolution for _, resolution in clusters))
+    root, lineages = (joined or nodes)[-1], [(node, [some(side.rows, _SAMPLE) for side in node.children]) for node in joined]
+    valley_leaves = _cut_slighter_valleys(nodes, cells, values, workers)
+    jobs = partial(_divide, valley_leaves, cells, values, summary), partial(_describe, lineages, values, cells.scale)
+    workers.map(call, jobs)
 
     leaves = np.empty(len(values), np.int32)
     splits = [(0, 0.0, np.zeros(values.shape[1], np.float32), 0.0, 0.0)]

@@ -29,9 +29,9 @@ def bell_of(blur: float) -> Doubles:
     return bell * bell.sum() / np.square(bell).sum()
 
 
-_COARSE_BELL = bell_of(_BINS_PER_BLUR * np.sqrt(2))
+_FINE_BELL, _COARSE_BELL = bell_of(_BINS_PER_BLUR), bell_of(_BINS_PER_BLUR * np.sqrt(2))
 _REACH = len(_COARSE_BELL) // 2
-_BELLS = np.float32([np.pad(bell := bell_of(_BINS_PER_BLUR), _REACH - len(bell) // 2), _COARSE_BELL])
+_BELLS = np.array([np.pad(_FINE_BELL, _REACH - len(_FINE_BELL) // 2), _COARSE_BELL], np.float32)
 
 
 @inline
@@ -140,7 +140,7 @@ def deepest_valley(
     width = max(least_blur / _BINS_PER_BLUR, (high - low) / _MOST_BINS)
     if not high - low > 4 * width:
         return found
-    n_bins, level = int((high - low) / width) + 2, 0
+    n_bins, level = int((high - low) / width) + 2, np.int64(0)
     work, corners = np.zeros((_RATIOS + 1, n_bins + 2 * _REACH + LANES), np.float32), np.empty(n_bins, np.int32)
     for place, count in enumerate(histogram(positions, low, width, n_bins)):
         work[_COUNTS, _REACH + place] = count
