@@ -104,18 +104,9 @@ def find_graph(
     return graph
 
 
-def graph_within(
-    adata: AnnData,
-    inside: NDArray[np.bool_],
-    matrix: Matrix,
-    k: int | None,
-    key: str | None,
-    seed: int,
-    workers: Workers,
-) -> CellGraph:
-    """Search for neighbours among some of the cells. The metric, and k unless given, are those of the user's graph."""
+def own_graph(adata: AnnData, matrix: Matrix, k: int | None, key: str | None, seed: int, workers: Workers) -> CellGraph:
+    """Search among some cells, for a graph that is not stored. The metric, and k unless given, are the user's."""
     params = _lent(adata, key) or {}
-    matrix = matrix._replace(values=matrix.values[inside])
     k = min(_stored_k(params) or DEFAULT_K, len(matrix.values) - 1) if k is None else k
     return build_graph(matrix, k, str(params.get("metric", "euclidean")), params.get("exact", False), seed, workers)
 

@@ -25,6 +25,10 @@ class Matrix(NamedTuple):
     values: NDArray[np.floating]
     source: dict[str, Any]
 
+    def of_rows(self, rows: NDArray[Any]) -> "Matrix":
+        """Keep some cells."""
+        return self._replace(values=self.values[rows])
+
     def describe(self) -> str:
         """Say where the values come from."""
         if "use_rep" in self.source:

@@ -99,7 +99,7 @@ class CellGraph:
         self,
         target: Target,
         groups: NDArray[np.int32],
-        weights: Graph,
+        weights: Graph | None,
         params: dict[str, Any],
         workers: Workers,
         fields: dict[str, Any] | None = None,
@@ -109,7 +109,9 @@ class CellGraph:
 
         The groups are in the order of ``obs``, and the weights in that of the graph. This uses up both graphs.
         """
-        if self.vacant_key and weights.indices is self.union.indices:
+        if weights is None:
+            links = None
+        elif self.vacant_key and weights.indices is self.union.indices:
             *own, links = self._as_in_scanpy(workers, weights)
         else:
             [links], own = self._matrices([weights], workers), self._as_in_scanpy(workers) if self.vacant_key else []

@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 
 from .graph import Floats, Ints
 from .knn import in_safe_units
-from .knn.blocks import packed
-from .knn.search import EXACT, calibrate, search, search_around
-from .knn.tiles import Tiles, in_tiles, make_tiles, nearest_centres, tile_order
+from .knn.queries import search_for
+from .knn.search import EXACT, calibrate, search
+from .knn.tiles import Tiles, make_tiles, tile_order
 from .parallel import Workers, kernel
 
 N_VOTERS = 16
@@ -116,14 +116,8 @@ def _label_chunk(values: NDArray[np.floating], reference: Reference, out: Verdic
     points = values - centre
     np.clip(points, -_FARTHEST * unit, _FARTHEST * unit, out=points)
     points = np.divide(points, unit, out=points).astype(np.float32, copy=False)
-    homes, centre_blocks = nearest_centres(points, tiles.centres, workers), packed(tiles.centres)
-    order, starts = in_tiles(homes, len(tiles.centres))
 
-    def vote(first: int, last: int) -> None:
-        for group in range(first, last):
-            rows = order[starts[group] : starts[group + 1]]
-            queries = points.take(rows, axis=0)
-            squares, found = search_around(tiles, centre_blocks, int(homes[rows[0]]), queries, k - 1, reach)
-            _vote(squares, found, k, voters, n_labels, rows, out)
+    def vote(rows: Ints, squares: Floats, found: Ints) -> None:
+        _vote(squares, found, k, voters, n_labels, rows, out)
 
-    workers.over(vote, len(starts) - 1, step=8)
+    search_for(points, tiles, k, reach, vote, workers)

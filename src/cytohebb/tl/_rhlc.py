@@ -4,7 +4,8 @@ from typing import Any, Literal
 import numpy as np
 from anndata import AnnData
 
-from .._graph.finding import find_graph, graph_within, inherited_matrix
+from .._graph.finding import find_graph, inherited_matrix, own_graph
+from .._graph.neighbors import points_for
 from .._store.hierarchy import read_hierarchy
 from .._store.results import Target
 from .._utils.arguments import check_choice, check_positive, check_seed, check_whole
@@ -12,9 +13,11 @@ from .._utils.compute import computing
 from .._utils.docs import with_shared_text
 from ..core.rhlc import by_valleys
 from ..core.rhlc.components import by_components
-from ..core.rhlc.constants import ALGORITHM_VERSION, COMPONENT_EPOCHS, N_EPOCHS
+from ..core.rhlc.constants import ALGORITHM_VERSION, COMPONENT_EPOCHS, N_EPOCHS, SKETCH_CELLS
 from ..core.rhlc.hierarchy import MAX_RESOLUTION
 from ._subclusters import Restriction, restrict
+
+_LEAST_SKETCH = 1000
 
 
 @with_shared_text
@@ -29,6 +32,7 @@ def rhlc(
     resolution: float = 1.0,
     readout: Literal["valleys", "components"] = "valleys",
     n_epochs: int | None = None,
+    sketch: bool | int = False,
     restrict_to: tuple[str, Sequence[str]] | None = None,
     key_added: str | None = None,
     random_state: int = 0,
@@ -53,6 +57,9 @@ def rhlc(
         cells are then "unassigned", and there is no hierarchy or resolution.
     n_epochs
         Rounds of learning: by default 1, or 4 for "components". 0 switches the neurons off.
+    sketch
+        Learn the islands on this many random cells, or with True on 50,000, and build no graph of all. The cuts and
+        the tree still see every cell. At a million cells it is several times as fast, and stores nothing in ``obsp``.
     restrict_to
         A column of ``obs`` and some of its groups, such as ``("rhlc", ["3"])``. Only their cells are clustered, at
         their own scale, into "3,0", "3,1" and so on. The other cells keep their labels from that column.
@@ -79,10 +86,14 @@ def rhlc(
     resolution, seed = _check_resolution(resolution), check_seed(random_state)
     if readout == "components" and resolution != 1:
         raise ValueError('readout="components" has no resolution. Change k, or use the default read-out.')
+    n_sketched = SKETCH_CELLS if sketch is True else sketch and check_whole("sketch", sketch, _LEAST_SKETCH)
+    if readout == "components" and n_sketched:
+        raise ValueError('readout="components" reads its clusters from a graph of all cells. Leave out sketch.')
     if n_epochs is None:
         n_epochs = COMPONENT_EPOCHS if readout == "components" else N_EPOCHS
     n_epochs = check_whole("n_epochs", n_epochs, 0, 100)
     params: dict[str, Any] = {"resolution": resolution, "readout": readout, "n_epochs": n_epochs, "random_state": seed}
+    params["sketch"] = n_sketched or None
     tables: dict[str, Any] = {"algorithm_version": ALGORITHM_VERSION}
     with computing(n_jobs) as workers:
         source: dict[str, Any] = {
@@ -91,20 +102,29 @@ def rhlc(
             "use_rep": use_rep,
             "neighbors_key": neighbors_key,
         }
-        if some is None:
+        rows = None
+        if some is None and not n_sketched:
             graph = find_graph(adata, k=k, **source, seed=seed, workers=workers)
+            matrix = graph.matrix
         else:
-            graph = graph_within(adata, some.inside, inherited_matrix(adata, **source), k, neighbors_key, seed, workers)
+            matrix = inherited_matrix(adata, **source)
+            matrix = matrix if some is None else matrix.of_rows(some.inside)
+            if 0 < n_sketched < len(matrix.values):
+                drawn = np.random.default_rng(seed).choice(len(matrix.values), n_sketched, replace=False)
+                rows = np.sort(drawn).astype(np.int32)
+            graph = own_graph(adata, matrix if rows is None else matrix.of_rows(rows), k, neighbors_key, seed, workers)
         if readout == "components":
             weights, groups = by_components(graph.neighbors, graph.union, n_epochs, seed, workers)
             leaves, groups = None, graph.by_row(groups)
         else:
-            weights, leaves, tree = by_valleys(graph.points, graph.neighbors, graph.union, n_epochs, seed, workers)
+            points = points_for(matrix, graph.params["metric"])
+            weights, leaves, tree = by_valleys(points, graph.neighbors, graph.union, n_epochs, seed, workers, rows)
             tables |= {"hierarchy": tree._asdict(), "n_branches": tree.n_clusters_at(resolution)}
             groups = tree.clusters_of_leaves(tables["n_branches"])[leaves]
         if some is None:
-            return graph.write_clustering(target, groups, weights, params, workers, {"leaves": leaves}, **tables)
-        links = some.links_among_all(graph.to_sparse(weights, workers))
+            kept = None if n_sketched else weights
+            return graph.write_clustering(target, groups, kept, params, workers, {"leaves": leaves}, **tables)
+        links = None if n_sketched else some.links_among_all(graph.to_sparse(weights, workers))
     params |= {"restrict_key": some.key, "restrict_categories": some.categories}
     fields = {"labels": some.labels(adata, groups), "colors": None, "weights": links}
     return target.write(

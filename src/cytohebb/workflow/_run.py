@@ -36,7 +36,7 @@ from ._suggestions import suggest
 from ._telling import tell_events, tell_names_and_fit, tell_preparation
 from ._writing import SETTINGS, write_results
 
-_METHODS: dict[str, Callable[..., Any]] = {"rhlc": tl.rhlc, "phenograph": tl.phenograph}
+_METHODS: dict[str, Callable[..., Any]] = {"rhlc": partial(tl.rhlc, sketch=True), "phenograph": tl.phenograph}
 
 
 def run(source: Settings | PathLike, *, say: Say | None = None, **settings: Any) -> Results:

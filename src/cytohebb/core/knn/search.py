@@ -79,7 +79,12 @@ def _scan(
 ) -> None:
     """Compare some queries with a tile, four at a time. A note has a bit for each point that beats a query's list."""
     wanting[n_wanting] = wanting[n_wanting + 1] = wanting[n_wanting + 2] = wanting[0]
-    n_notes, first_block, last_block, kth = np.int64(0), tiles.block_starts[tile], tiles.block_starts[tile + 1] - 1, np.uint64(k)
+    n_notes, first_block, last_block, kth = (
+        np.int64(0),
+        tiles.block_starts[tile],
+        tiles.block_starts[tile + 1] - 1,
+        np.uint64(k),
+    )
     blocks, first_point = tiles.blocks, tiles.starts[tile]
     for block in range(first_block, last_block + 1):
         for first in range(0, n_wanting, 4):
@@ -98,7 +103,7 @@ def _scan(
             n_notes += closer != 0
         if n_notes >= _MOST_NOTES or block == last_block:
             _enlist_noted(squares, found, wanting, notes, noted_squares, n_notes)
-            n_notes = 0
+            n_notes = np.int64(0)
 
 
 @kernel

@@ -7,6 +7,7 @@ import numpy as np
 from ..graph import Floats, Graph, Ints, Union, directed, rename, unite, weigh
 from ..grouping import inverse
 from ..knn import Neighbors, in_safe_units, nearest_neighbors
+from ..knn.queries import near_rows
 from ..parallel import Workers, one_library_thread
 from .clusters import find_clusters
 from .hierarchy import Hierarchy
@@ -26,29 +27,44 @@ class Result(NamedTuple):
 
 
 def by_valleys(
-    values: Floats, neighbors: Neighbors, union: Union, n_epochs: int, seed: int, workers: Workers
+    values: Floats,
+    neighbors: Neighbors,
+    union: Union,
+    n_epochs: int,
+    seed: int,
+    workers: Workers,
+    sketch: Ints | None = None,
 ) -> Result:
-    """Learn with each cell's own scale, find the islands and the straight cuts, and grow the tree."""
+    """Learn with each cell's own scale, find the islands and the straight cuts, and grow the tree.
+
+    If the graph is that of a ``sketch`` of the rows, each cell takes the island and radius of its nearest there.
+    """
     points, frame = in_frame(values)
+
+    def nodes_of_rows(order: Ints) -> Ints:
+        return inverse(order) if sketch is None else near_rows(points, points[sketch[order]], seed, workers)
+
     (order, indices, distances), distance_unit = neighbors, np.float32(frame.unit)
-    places = inverse(order)
-    searched_again = untie(points, cell_radii(distances)[places] / distance_unit, frame.scale, workers)
+    nodes = nodes_of_rows(order)
+    searched_again = untie(points, cell_radii(distances)[nodes] / distance_unit, frame.scale, workers)
     if searched_again:
         order, indices, distances = nearest_neighbors(
-            points, distances.shape[1], exact=False, seed=seed, workers=workers
+            points if sketch is None else points[sketch], indices.shape[1], exact=False, seed=seed, workers=workers
         )
-        union, distance_unit = unite(indices, workers), np.float32(1)
+        union, nodes, distance_unit = unite(indices, workers), nodes_of_rows(order), np.float32(1)
 
-    radii, by_row = cell_radii(distances), inverse(order)
+    radii = cell_radii(distances)
     initial = initial_weights(directed(indices, distances), radii, workers)
     learned = learn(initial, n_epochs, seed, workers)
     assemblies, groups = find_assemblies(learned, workers)
     initial = weigh(union, initial.weights.reshape(indices.shape), workers)
     learned = weigh(union, learned.weights.reshape(indices.shape), workers)
-    islands = find_islands(initial, learned, radii, assemblies, groups, workers)[by_row]
-    del initial
+    islands = find_islands(initial, learned, radii, assemblies, groups, workers)[nodes]
+    del initial, union, indices, distances
     with one_library_thread():
-        cells = prepare(points, frame, radii[by_row] / distance_unit, workers)
+        cells = prepare(points, frame, radii[nodes] / distance_unit, workers)
         leaves, tree = grow_tree(cells, in_safe_units(values)[0], find_clusters(cells, islands, workers), workers)
     tree = tree._replace(thresholds=tree.thresholds * frame.unit + tree.directions @ frame.centre)
-    return Result(rename([learned], places[order], workers)[0] if searched_again else learned, leaves, tree)
+    if searched_again:
+        [learned] = rename([learned], inverse(neighbors.order)[order], workers)
+    return Result(learned, leaves, tree)

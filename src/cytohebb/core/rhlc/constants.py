@@ -5,6 +5,9 @@ from typing import NamedTuple
 # Stored with each result. Raise it when the same call on the same data can give other clusters.
 ALGORITHM_VERSION = 2
 
+# The cells on which the islands are learned, if not on all
+SKETCH_CELLS = 50_000
+
 # Weights
 
 # A cell's radius is the distance to this neighbour, whatever k is, so that a large k cannot blur a narrow gap.

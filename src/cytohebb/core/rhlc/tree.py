@@ -105,7 +105,10 @@ def grow_tree(cells: Cells, values: Floats, clusters: list[Cluster], workers: Wo
     """Return each cell's leaf, and the tree. ``values`` are the cells' points before their ties were spread."""
     nodes, summary = [_Node(rows) for rows, _ in clusters], summarise(cells.points, [rows for rows, _ in clusters])
     joined = _join(nodes, summary, sorted(resolution for _, resolution in clusters))
-    root, lineages = (joined or nodes)[-1], [(node, [some(side.rows, _SAMPLE) for side in node.children]) for node in joined]
+    root, lineages = (
+        (joined or nodes)[-1],
+        [(node, [some(side.rows, _SAMPLE) for side in node.children]) for node in joined],
+    )
     valley_leaves = _cut_slighter_valleys(nodes, cells, values, workers)
     jobs = partial(_divide, valley_leaves, cells, values, summary), partial(_describe, lineages, values, cells.scale)
     workers.map(call, jobs)
