@@ -5,9 +5,11 @@ python benchmarks/accuracy.py DATA [gates noise panels tree stability ablation l
 
 import argparse
 import itertools
+import os
 import warnings
 from collections.abc import Callable
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 from unittest import mock
 
@@ -15,7 +17,7 @@ import numpy as np
 import pandas as pd
 from accuracy_simulated import on_blobs, on_papers_experiments, on_shapes
 from anndata import AnnData
-from common import SEEDS, VARIANTS, f_of_gates, load, rhlc, score, show
+from common import SEEDS, VARIANTS, f_of_gates, in_own_process, load, rhlc, score, show
 from compare import run_flowsom
 from real_sets import LINEAGE_MARKERS, LINEAGES, bcrxl, eleven, lineages_of, study_of, whole_marrow, with_noise
 from sklearn.metrics import adjusted_rand_score
@@ -169,13 +171,19 @@ def on_ablation(data: Path) -> None:
     show_with_mean("Ablation", {name: over_seeds(f, *case) for name, case in eleven(data).items()})
 
 
+def with_constants(setting: dict[str, float], sets: dict[str, Any]) -> dict[str, float]:
+    """Return each set's F. Kernels hold the constants, so this needs a process in which none is compiled yet."""
+    with mock.patch.multiple(constants, **setting):
+        return {name: f_of_gates(truth, rhlc(values)).mean() for name, (values, truth) in sets.items()}
+
+
 def on_left_out_studies(data: Path) -> None:
     """Score each study with the best, on the other studies, of some random settings. The default is none of them."""
     rng, sets, rows = np.random.default_rng(0), eleven(data), []
     for _ in range(N_SETTINGS):
         setting = {name: getattr(constants, name) * factor ** rng.uniform(-1, 1) for name, factor in VARIED.items()}
-        with mock.patch.multiple(constants, **setting):
-            rows.append({name: f_of_gates(truth, rhlc(values)).mean() for name, (values, truth) in sets.items()})
+        with TemporaryDirectory() as kernels, mock.patch.dict(os.environ, NUMBA_CACHE_DIR=kernels):
+            rows.append(in_own_process(with_constants, setting, sets))
     table, results = pd.DataFrame(rows), {}
     for name in sets:
         best = table[[other for other in sets if study_of(other) != study_of(name)]].mean(axis=1).idxmax()

@@ -48,7 +48,7 @@ def f_of_gates(truth: Any, clusters: Any) -> pd.Series:
 
 def rhlc(values: np.ndarray, **options: Any) -> np.ndarray:
     """Return the labels."""
-    ch.tl.rhlc(adata := AnnData(values.astype(np.float32)), **options)
+    ch.tl.rhlc(adata := AnnData(values.astype(np.float32, copy=False)), **options)
     return adata.obs["rhlc"].to_numpy()
 
 

@@ -98,6 +98,7 @@ STAGES = {
     "rhlc": OUR_GRAPH
     | {
         "cytohebb.core.rhlc.learn": "learning",
+        "cytohebb.core.rhlc.find_assemblies": "assemblies",
         "cytohebb.core.rhlc.find_islands": "islands",
         "cytohebb.core.rhlc.find_clusters": "cuts",
         "cytohebb.core.rhlc.grow_tree": "tree",

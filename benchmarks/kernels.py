@@ -93,8 +93,8 @@ def kernel_rates(values: np.ndarray) -> pd.DataFrame:
     union = graph.unite(indices, one)
     weights = jaccard.jaccard_graph(indices, union, prune=False, workers=one)
     masses, n_links = graph.strengths(weights, one), len(union.indices)
-    state = neurons.new_neurons(len(values))
-    neurons.restart(state, SHORT_RANGE, (0,), one)
+    state = neurons.start_neurons(len(values), SHORT_RANGE, (0,), one)
+    synapses = neurons.wire(weights._replace(weights=weights.weights + np.float32(0.1)), one)
     # In noise of this many dimensions no tile can be skipped, so the number of multiply-adds is known.
     noise = np.random.default_rng(0).normal(size=(20_000, 40)).astype(np.float32)
     groups = np.arange(len(values), dtype=np.int32) // 4096
@@ -111,7 +111,7 @@ def kernel_rates(values: np.ndarray) -> pd.DataFrame:
         ),
         "local moving": (lambda: moving.polish(weights, masses, 0.0, groups, 1, one), n_links * 16, "bytes"),
         "neurons": (
-            lambda: neurons.run(weights._replace(weights=weights.weights + 0.1), state, SHORT_RANGE, 20, one),
+            lambda: neurons.run(synapses, state, state.trace, SHORT_RANGE, 20, one),
             20 * n_links * 72,
             "bytes",
         ),

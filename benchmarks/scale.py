@@ -13,13 +13,37 @@ from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import compare
 import numpy as np
 import pandas as pd
-from common import forget_peak, in_own_process, megabytes, score, show
-from compare import METHODS
+from anndata import AnnData
+from common import forget_peak, in_own_process, megabytes, rhlc, score, show
 from enlarge import large_input
 
-OURS = ("rhlc", "phenograph")
+import cytohebb as ch
+
+
+def run_sketch(values: np.ndarray, threads: int) -> np.ndarray:
+    """Run RHLC without a graph of all cells."""
+    return rhlc(values, sketch=True, n_jobs=threads)
+
+
+def run_neighbors(values: np.ndarray, threads: int) -> np.ndarray:
+    """Only build the graph, which makes one cluster of all."""
+    ch.pp.neighbors(AnnData(values), n_jobs=threads)
+    return np.zeros(len(values), int)
+
+
+def run_transfer(values: np.ndarray, threads: int) -> pd.Series:
+    """Label all cells from a tenth of them, whose labels say whether the first marker is high."""
+    few = values[::10].copy()
+    reference = AnnData(few, obs={"high": pd.Categorical(few[:, 0] > few[:, 0].mean())})
+    ch.tl.transfer(query := AnnData(values), reference, "high", n_jobs=threads)
+    return query.obs["high"]
+
+
+METHODS = compare.METHODS | {"sketch": run_sketch, "neighbors": run_neighbors, "transfer": run_transfer}
+OURS = ("rhlc", "sketch", "phenograph", "neighbors", "transfer")
 
 
 def measure(method: str, path: Path) -> dict[str, float]:
@@ -40,7 +64,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("sets", nargs="+", help='.npz files with X and labels, or "simulated"')
     parser.add_argument("--cells", nargs="+", type=int, default=[100_000, 1_000_000])
-    parser.add_argument("--methods", nargs="+", choices=METHODS, default=[*OURS, "flowsom"])
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=OURS)
     parser.add_argument("--repeats", type=int, default=3, help="runs of our methods, of which the median counts")
     options = parser.parse_args()
     for name in options.sets:

@@ -1,4 +1,4 @@
-"""Cluster a million cells through a sketch of 1%, through a random 1%, and all at once.
+"""Cluster a million cells with and without a graph of all, through a sketch of 1%, and through a random 1%.
 
     python benchmarks/sketch.py marrow.npz pbmc.npz simulated
 
@@ -37,8 +37,8 @@ def plant(values: np.ndarray, gates: pd.Categorical, seed: int) -> np.ndarray:
 def cluster(values: np.ndarray, how: str, seed: int) -> pd.Series:
     """Return a label for every cell."""
     adata = AnnData(values)
-    if how == "all cells":
-        ch.tl.rhlc(adata, random_state=seed)
+    if how in ("all cells", "sketch=True"):
+        ch.tl.rhlc(adata, sketch=how == "sketch=True", random_state=seed)
     else:
         thin = ch.pp.sketch if how == "sketch" else ch.pp.subsample
         ch.tl.rhlc(few := thin(adata, fraction=FRACTION, random_state=seed, copy=True), random_state=seed)
@@ -59,7 +59,7 @@ def main() -> None:
         rows = []
         for seed in SEEDS:
             planted = plant(values, gates, seed)
-            for how in ("all cells", "sketch", "random"):
+            for how in ("all cells", "sketch=True", "sketch", "random"):
                 start = time.perf_counter()
                 labels = cluster(planted, how, seed)
                 row = {"how": how, "seconds": time.perf_counter() - start}

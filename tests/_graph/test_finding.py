@@ -137,3 +137,14 @@ def test_clusters_of_a_map_are_transferred_by_the_markers_behind_it(adata):
     ch.tl.transfer(query, reference, "kmeans", max_remoteness=None)
     assert list(query.obs["kmeans"]) == list(query.obs["gate"])
     assert query.uns["kmeans"]["params"]["markers"] == ["CD3", "CD19"]
+
+
+def test_stored_matrices_share_no_memory_and_leave_the_users_graph_whole():
+    ch.tl.rhlc(adata := ch.datasets.rings(2000))
+    arrays = [getattr(matrix, part) for matrix in adata.obsp.values() for part in ("data", "indices", "indptr")]
+    assert not any(np.shares_memory(a, b) for place, a in enumerate(arrays) for b in arrays[:place])
+    ch.pp.neighbors(own := ch.datasets.rings(2000))
+    for tool in (ch.tl.rhlc, ch.tl.phenograph):
+        tool(own)
+    for name, matrix in adata.obsp.items():
+        assert (matrix != own.obsp[name]).nnz == 0

@@ -14,7 +14,7 @@ from cytohebb._utils import limits
 def test_a_job_that_cannot_fit_is_refused_with_the_estimate(tool, monkeypatch):
     monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=8e9))
     adata = AnnData(np.random.default_rng(0).random((200_000, 2), dtype="f4"))
-    with pytest.raises(MemoryError, match=r"200,000 cells with k=2000 need about [12]\d\.\d GB.*ch\.pp\.sketch"):
+    with pytest.raises(MemoryError, match=r"200,000 cells with k=2000 need about 1\d\.\d GB.*ch\.pp\.sketch"):
         tool(adata, k=2000)
     assert not adata.obsp
 
@@ -27,7 +27,7 @@ def test_the_estimate_is_near_what_is_allocated(tool):
     tool(adata)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert 0.7 < peak / peak_bytes(*adata.shape, 30, searching=True, clustering=tool is not ch.pp.neighbors) < 1.1
+    assert 0.7 < peak / peak_bytes(*adata.shape, 30, clustering=tool is not ch.pp.neighbors) < 1.1
 
 
 @pytest.mark.parametrize(

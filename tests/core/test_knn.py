@@ -83,3 +83,17 @@ def test_union_is_the_symmetric_closure(n_threads):
     np.add.at(dense, (graph.rows(), graph.indices), graph.weights)
     np.put_along_axis(expected, indices, distances, axis=1)
     np.testing.assert_array_equal(dense, np.maximum(expected, expected.T))
+
+
+@pytest.mark.parametrize("n_among", [500, 90_000])
+def test_near_rows_are_mostly_the_nearest(n_among):
+    from scipy.spatial import KDTree
+
+    from cytohebb.core.knn.queries import near_rows
+
+    among, points = np.split(np.random.default_rng(0).normal(size=(n_among + 20_000, 4)).astype("f4"), [n_among])
+    with Workers(2) as workers:
+        found = near_rows(points, among, 0, workers)
+    distances, nearest = KDTree(among).query(points)
+    assert (found == nearest).mean() > 0.7
+    assert np.linalg.norm(points - among[found], axis=1).mean() < 1.1 * distances.mean()

@@ -137,3 +137,18 @@ def test_per_gate_exports_are_found_exported_as_one_file_and_named(write_sample)
     named = ch.workflow.name("out", {0: "T", 1: "T"})
     assert named.tables["counts"].to_dict("records") == [{"donor": "d1", "T": 350, "2": 100}]
     pd.testing.assert_frame_equal(channels("out/fcs/plate.fcs").drop(columns="population"), before)
+
+
+def test_a_large_study_is_surveyed_as_a_held_one_but_read_only_twice(sizes, monkeypatch):
+    from cytohebb.io import _fcs
+    from cytohebb.workflow._study import Study
+
+    n_read, surveys, read_events, survey = [], [], _fcs.read_events, Study.survey
+    monkeypatch.setattr(Study, "n_surveyed", 60)
+    monkeypatch.setattr(Study, "survey", lambda study: surveys.append(survey(study)) or surveys[-1].copy())
+    monkeypatch.setattr(_fcs, "read_events", lambda *given: n_read.append(len(given[4])) or read_events(*given))
+    ch.workflow.run("fcs", out="sketched", sketch=True)
+    assert sum(n_read) == 2 * sizes.to_numpy().sum() + 4 * 60
+    ch.workflow.run("fcs", out="held")
+    assert surveys[0].obs.equals(surveys[1].obs)
+    assert (surveys[0].X == surveys[1].X).all()

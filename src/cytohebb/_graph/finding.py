@@ -15,7 +15,6 @@ from .._store.results import GRAPH_KEY
 from .._store.versions import read_entry
 from .._utils import log
 from .._utils.arguments import check_whole, require_cells
-from ..core.graph import unite
 from ..core.knn import from_lists
 from ..core.parallel import Workers
 from .matrix import Matrix, choose_matrix
@@ -87,17 +86,17 @@ def find_graph(
         elif "checksum" not in params and not _distances_hold(matrix.values, *lists, metric):
             objection = "holds distances that are not those of the present values"
         else:
-            require_memory(matrix.values.shape, k, searching=False, clustering=True)
+            require_memory(matrix.values.shape, k, clustering=True)
             log.info(f"using the graph in uns[{key!r}]: {k} neighbours on {matrix.describe()}")
             indices, distances = lists
             distances = np.sqrt(2 * np.maximum(distances, 0)) if metric == "cosine" else distances
             neighbors = from_lists(points_for(matrix, metric), indices, distances, seed, workers)
-            return CellGraph(matrix, neighbors, unite(neighbors.indices, workers), params | {"metric": metric})
+            return CellGraph(matrix, neighbors, params | {"metric": metric}, workers)
         asked = any(value is not None for value in (markers, layer, use_rep))
         say = log.info if asked or k != stored_k or params.get("automatic") else log.warning
         say(f"The graph in uns[{key!r}] {objection}, so this run searches for neighbours again.")
 
-    require_memory(matrix.values.shape, k, searching=True, clustering=True)
+    require_memory(matrix.values.shape, k, clustering=True)
     graph = build_graph(matrix, k, metric, params.get("exact", False), seed, workers)
     if params.get("automatic") or not (key in adata.uns or "distances" in adata.obsp or "connectivities" in adata.obsp):
         graph.vacant_key = key

@@ -31,14 +31,19 @@ class CellGraph:
 
     matrix: Matrix
     neighbors: Neighbors
-    union: Union
     params: dict[str, Any]
+    workers: Workers
     vacant_key: str | None = None  # where a tool may store it without replacing a graph of the user's
 
     @property
     def used(self) -> dict[str, Any]:
         """What a tool records about this graph."""
         return {"k": self.neighbors.indices.shape[1]} | self.matrix.source | {"metric": self.params["metric"]}
+
+    @cached_property
+    def union(self) -> Union:
+        """The links in both directions. They are made late, when RHLC's neurons have freed their memory."""
+        return unite(self.neighbors.indices, self.workers)
 
     @cached_property
     def points(self) -> NDArray[np.floating]:
@@ -51,35 +56,35 @@ class CellGraph:
         rows[self.neighbors.order] = per_cell
         return rows
 
-    def to_sparse(self, graph: Graph, workers: Workers, *, keep_zeros: bool = False) -> sparse.csr_matrix:
+    def to_sparse(self, graph: Graph, *, keep_zeros: bool = False) -> sparse.csr_matrix:
         """Put a copy of weights on this graph's cells into the order of ``obs``."""
         copy = Graph(graph.indptr, graph.indices.copy(), graph.weights.copy())
-        return self._matrices([copy], workers, keep_zeros=keep_zeros)[0]
+        return self._matrices([copy], keep_zeros=keep_zeros)[0]
 
-    def _matrices(self, graphs: list[Graph], workers: Workers, *, keep_zeros: bool = False) -> list[sparse.csr_matrix]:
+    def _matrices(self, graphs: list[Graph], *, keep_zeros: bool = False) -> list[sparse.csr_matrix]:
         """Do the same with no copy, which uses up the graphs. They must have the same links."""
         matrices = []
-        for indptr, indices, weights in rename(graphs, self.neighbors.order, workers):
+        for indptr, indices, weights in rename(graphs, self.neighbors.order, self.workers):
             matrices.append(sparse.csr_matrix((weights, indices, indptr.copy()), shape=(len(indptr) - 1,) * 2))
             if not (keep_zeros or weights.min() > 0):
                 matrices[-1].eliminate_zeros()
         return matrices
 
-    def _as_in_scanpy(self, workers: Workers, *beside: Graph) -> list[sparse.csr_matrix]:
+    def _as_in_scanpy(self, *beside: Graph) -> list[sparse.csr_matrix]:
         """Return the distances, the connectivities and other weights on the union. This uses up the graph."""
         _, indices, distances = self.neighbors
         if self.params["metric"] == "cosine":
             distances = distances * distances / np.float32(2)
-        fuzzy = fuzzy_graph(distances, self.union, workers)
+        fuzzy = fuzzy_graph(distances, self.union, self.workers)
         del self.union
-        lists = self._matrices([directed(indices, distances)], workers, keep_zeros=True)
+        lists = self._matrices([directed(indices, distances)], keep_zeros=True)
         self.neighbors = self.neighbors._replace(indices=indices[:0].copy(), distances=distances[:0].copy())
         del indices, distances
-        return lists + self._matrices([fuzzy, *beside], workers)
+        return lists + self._matrices([fuzzy, *beside])
 
-    def store(self, target: Target, workers: Workers) -> AnnData | None:
+    def store(self, target: Target) -> AnnData | None:
         """Write ``uns[key]`` and the two matrices in ``obsp``, as scanpy would. This uses up the graph."""
-        return self._write(target, *self._as_in_scanpy(workers))
+        return self._write(target, *self._as_in_scanpy())
 
     def _write(self, target: Target, distances: Any, connectivities: Any, **extra_params: Any) -> AnnData | None:
         # scanpy's tools go back to the values by use_rep alone, so some of the channels need an entry of their own.
@@ -101,7 +106,6 @@ class CellGraph:
         groups: NDArray[np.int32],
         weights: Graph | None,
         params: dict[str, Any],
-        workers: Workers,
         fields: dict[str, Any] | None = None,
         **tables: Any,
     ) -> AnnData | None:
@@ -112,9 +116,9 @@ class CellGraph:
         if weights is None:
             links = None
         elif self.vacant_key and weights.indices is self.union.indices:
-            *own, links = self._as_in_scanpy(workers, weights)
+            *own, links = self._as_in_scanpy(weights)
         else:
-            [links], own = self._matrices([weights], workers), self._as_in_scanpy(workers) if self.vacant_key else []
+            [links], own = self._matrices([weights]), self._as_in_scanpy() if self.vacant_key else []
         fields = (fields or {}) | target.clustering(groups) | {"weights": links}
         result = target.write(self.used | params, fields, **tables)
         if self.vacant_key:
@@ -128,7 +132,7 @@ def build_graph(matrix: Matrix, k: int, metric: str, exact: bool, seed: int, wor
     k = check_whole("k", k, 1, MAX_K)
     if k >= len(matrix.values):
         raise ValueError(f"k={k} needs more than {k} cells, and there are {len(matrix.values)}. Use a smaller k.")
-    require_memory(matrix.values.shape, k, searching=True, clustering=False)
+    require_memory(matrix.values.shape, k, clustering=False)
     log.info(f"finding {k} neighbours of {len(matrix.values):,} cells on {matrix.describe()}")
     points = points_for(matrix, metric)
     if metric in ("euclidean", "cosine"):
@@ -136,9 +140,7 @@ def build_graph(matrix: Matrix, k: int, metric: str, exact: bool, seed: int, wor
     else:
         neighbors = from_lists(points, *_by_scanpy(points, k, metric, exact, seed), seed, workers)
     params = {"n_neighbors": k + 1, "method": "umap", "metric": metric, "random_state": seed, "exact": bool(exact)}
-    return CellGraph(
-        matrix, neighbors, unite(neighbors.indices, workers), params | {"checksum": checksum(matrix.values)}
-    )
+    return CellGraph(matrix, neighbors, params | {"checksum": checksum(matrix.values)}, workers)
 
 
 def checksum(values: NDArray[np.floating]) -> int:

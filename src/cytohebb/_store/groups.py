@@ -132,11 +132,13 @@ def group_medians(
     if is_tally(adata) and np.bincount(codes).max() == 1:  # these are the rows' own medians
         adata = AnnData(layer_values(adata, layer), var=pd.DataFrame(index=adata.var_names))
     groups = pd.Series(pd.Categorical.from_codes(codes, pd.RangeIndex(len(index))))
-    levels = []
+    weights, of_group, levels = cell_weights(adata), np.empty(len(index) + 1), []
+    of_group[codes] = weights
+    is_uneven = (weights != of_group[codes]).any()
     for column in columns:  # one at a time, since a copy of them all would double the memory
         values = pd.Series(channel_values(adata, column, layer))
-        if SKETCH_WEIGHT in adata.obs:
-            values = _middle_values(values, groups, pd.Series(cell_weights(adata)))
+        if is_uneven:
+            values = _middle_values(values, groups, pd.Series(weights))
         levels.append(values.groupby(groups, observed=False).median())
     return pd.concat(levels, axis=1).set_axis(index).set_axis(adata.var_names[columns], axis="columns")
 

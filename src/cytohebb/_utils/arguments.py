@@ -4,6 +4,7 @@ from collections.abc import Collection, Hashable
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from anndata import AnnData
 
@@ -51,3 +52,8 @@ def check_choice(name: str, value: Any, choices: Collection[str | None]) -> None
 def check_seed(random_state: Any) -> int:
     """Return a seed that every library accepts."""
     return check_whole("random_state", random_state, 0, 2**31 - 1)
+
+
+def generator_for(name: str, seed: int) -> np.random.Generator:
+    """Return random numbers of a file's or sample's own, which the others do not change."""
+    return np.random.default_rng([seed, *name.encode()])

@@ -102,7 +102,10 @@ class Cohort:
         numbers, exports = np.flatnonzero(filled).tolist(), export_names(plan.files)
         self._unit: Literal["file", "sample"] = "file" if plan.samples is None else "sample"
         self._table = plan.some(numbers).table
-        self._parts = [Part(plan.some([number]), [exports[number]], self._unit) for number in numbers]
+        self._parts = [
+            Part(plan.some([number]), [exports[number]], self._unit, can_skim=plan.samples is None)
+            for number in numbers
+        ]
         self._decisions: dict[str, Any] = {}
         self._decided_for: Prepare | None = None
 

@@ -1,6 +1,7 @@
 """Taking the events to survey, or the cells to cluster, from one part. This is the same here and on a cluster."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal, NamedTuple, cast
 
@@ -38,7 +39,9 @@ def survey_size(n_files: int) -> int:
 
 
 def survey_part(part: Part, prepare: Prepare | None, n: int, seed: int) -> AnnData:
-    """Return random events of each file."""
+    """Return random events of each file. Where nothing needs the others, they are not read."""
+    if prepare is None and part.can_skim:
+        part = replace(part, plan=part.plan.skimming(n, seed))
     return cast("AnnData", pp.subsample(part.load(prepare), n=n, by="file", random_state=seed, copy=True))
 
 

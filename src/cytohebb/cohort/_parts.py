@@ -29,6 +29,7 @@ class Part:
     exports: list[str]
     unit: Literal["file", "sample"] = "file"
     read: Callable[[Plan], AnnData] = read_planned
+    can_skim: bool = False  # whether an event reads the same without the others of its file
 
     @property
     def name(self) -> str:

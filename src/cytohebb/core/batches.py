@@ -98,7 +98,7 @@ def _populations(points: Floats, seed: int, workers: Workers) -> Numbers:
     if not np.ptp(points, axis=0).any():
         return np.zeros(len(points), np.intp)
     neighbors = nearest_neighbors(points, _NEIGHBORS, exact=False, seed=seed, workers=workers)
-    _, leaves, tree = by_valleys(points, neighbors, unite(neighbors.indices, workers), N_EPOCHS, seed, workers)
+    _, leaves, tree = by_valleys(points, neighbors, lambda: unite(neighbors.indices, workers), N_EPOCHS, seed, workers)
     return tree.clusters_of_leaves(min(tree.n_clusters_at(1), _MOST_POPULATIONS))[leaves].astype(np.intp)
 
 

@@ -16,9 +16,14 @@ _BLOCK_BYTES = 2**19
 
 
 def read_events(
-    path: Path, layout: Layout, channels: Sequence[int], scalings: Sequence[Scaling] | None, out: NDArray[np.float32]
+    path: Path,
+    layout: Layout,
+    channels: Sequence[int],
+    scalings: Sequence[Scaling] | None,
+    out: NDArray[np.float32],
+    picks: NDArray[np.integer] | None = None,
 ) -> None:
-    """Fill the columns of ``out`` with the given channels of the file, a block of rows at a time."""
+    """Fill the columns of ``out`` with the given channels of all events or of some picks, a block at a time."""
     n_channels = len(layout.fields)
     row_size = sum(field.width for field in layout.fields)
     block_rows = max(_BLOCK_BYTES // row_size, 1)
@@ -30,10 +35,17 @@ def read_events(
     unordered = np.empty((block_rows, n_channels), dtype=np.float32)
     with path.open("rb") as stream, naming(path):
         stream.seek(layout.start)
-        for first in range(0, layout.n_events, block_rows):
+        for first in range(0, len(out), block_rows):
             block = out[first : first + block_rows]
             stored = block.view(np.uint8) if as_stored else buffer[: len(block)]
-            if stream.readinto(stored.data) != stored.nbytes:
+            if picks is None or len(picks) == layout.n_events:
+                n_bytes = stream.readinto(stored.data)
+            else:
+                n_bytes = 0
+                for row, event in zip(stored, picks[first : first + block_rows].tolist(), strict=True):
+                    stream.seek(layout.start + event * row_size)
+                    n_bytes += stream.readinto(row.data)
+            if n_bytes != stored.nbytes:
                 raise ValueError("it became shorter while it was read. Wait until it is completely copied.")
             if not as_stored:
                 decoded = block if in_order else unordered[: len(block)]

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from .._store.ranges import look_transformed
 from .._store.record import start_record
 from .._utils import log
+from .._utils.arguments import generator_for
 from .._utils.names import make_unique, storable_frame
 from ._concatenated import NUMBER, sample_channel, sample_numbers, split_obs, split_table
 from ._events import read_events
@@ -53,11 +54,18 @@ class Plan(NamedTuple):
     var: pd.DataFrame
     scale: bool
     samples: pd.DataFrame | None = None
+    picks: Sequence[NDArray[np.int64]] = ()  # the events to read of each file, if not all
 
     @property
     def table(self) -> pd.DataFrame:
         """The ``obs`` columns of each sample of each file."""
         return self.files if self.samples is None else self.samples.drop(columns=NUMBER)
+
+    def skimming(self, n_events: int, seed: int) -> "Plan":
+        """Read only the events that `pp.subsample` would keep of each file."""
+        sizes = zip(self.files["file"], (layout.n_events for layout in self.layouts), strict=True)
+        picks = [np.sort(generator_for(file, seed).choice(n, min(n, n_events), replace=False)) for file, n in sizes]
+        return self._replace(picks=picks)
 
     def some(self, numbers: Sequence[int]) -> "Plan":
         """Return the plan for some of the files, with the channels of all, and with paths that hold on a worker."""
@@ -214,12 +222,12 @@ def _read_file(plan: Plan, number: int, names: Sequence[str], out: NDArray[np.fl
     data_set, columns = plan.data_sets[number], plan.panels[number].index.get_indexer(pd.Index(names)).tolist()
     with naming(data_set.path):
         scalings = find_scalings(data_set.keywords, plan.files["file"].iloc[number]) if plan.scale else None
-    read_events(data_set.path, plan.layouts[number], columns, scalings, out)
+    read_events(data_set.path, plan.layouts[number], columns, scalings, out, plan.picks[number] if plan.picks else None)
 
 
 def read_planned(plan: Plan) -> AnnData:
     """Read the events into one matrix."""
-    files, n_events = plan.files, [layout.n_events for layout in plan.layouts]
+    files, n_events = plan.files, [len(each) for each in plan.picks] or [each.n_events for each in plan.layouts]
     X = np.empty((sum(n_events), len(plan.var)), dtype=np.float32)
     blocks, records = np.split(X, np.cumsum(n_events)[:-1]), []
     for number, file in log.progress(enumerate(files["file"]), "Reading", total=len(files), unit="file"):
@@ -228,6 +236,8 @@ def read_planned(plan: Plan) -> AnnData:
         if not n_events[number]:
             log.warning(f"{file} holds no events.")
     obs = build_obs(files, n_events)
+    if plan.picks:
+        obs["event"] = np.concatenate(plan.picks).astype(obs["event"].to_numpy().dtype)
     if plan.samples is not None:
         obs = split_obs(obs, plan.samples, [block[:, sample_channel(plan.var)] for block in blocks])
     adata = AnnData(X, obs=obs, var=plan.var.copy())

@@ -59,4 +59,4 @@ def neighbors(
     target = Target(adata, GRAPH_KEY if key_added is None else key_added, "neighbors", copy)
     matrix = choose_matrix(adata, markers, layer, use_rep)
     with computing(n_jobs) as workers:
-        return build_graph(matrix, k, metric, exact, check_seed(random_state), workers).store(target, workers)
+        return build_graph(matrix, k, metric, exact, check_seed(random_state), workers).store(target)

@@ -12,7 +12,7 @@ from .._store import record
 from .._store.files import rows_by
 from .._store.groups import SKETCH_WEIGHT, cell_weights
 from .._utils import log
-from .._utils.arguments import check_seed, obs_column
+from .._utils.arguments import check_seed, generator_for, obs_column
 from .._utils.compute import computing
 from .._utils.docs import with_shared_text
 from .._utils.layers import editable
@@ -142,7 +142,7 @@ def _quotas(
         (
             rows,
             min(n, len(rows)) if n is not None else max(round(len(rows) * (fraction or 0)), 1),
-            np.random.default_rng([seed, *name.encode()]),
+            generator_for(name, seed),
         )
         for name, rows in rows_by(adata, by).items()
     ]

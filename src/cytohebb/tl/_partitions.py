@@ -185,8 +185,8 @@ def spectral(
         params = {"n_clusters": check_whole("n_clusters", n_clusters, 1, adata.n_obs - 2), "random_state": seed}
         weights = fuzzy_graph(graph.neighbors.distances, graph.union, workers)
         with one_library_thread():
-            by_row = spectral_clustering(graph.to_sparse(weights, workers).astype(float), **params)
-        return graph.write_clustering(target, by_row, weights, params, workers)
+            by_row = spectral_clustering(graph.to_sparse(weights).astype(float), **params)
+        return graph.write_clustering(target, by_row, weights, params)
 
 
 def check_size(adata: AnnData, method: str) -> None:

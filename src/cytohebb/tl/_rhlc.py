@@ -118,13 +118,15 @@ def rhlc(
             leaves, groups = None, graph.by_row(groups)
         else:
             points = points_for(matrix, graph.params["metric"])
-            weights, leaves, tree = by_valleys(points, graph.neighbors, graph.union, n_epochs, seed, workers, rows)
+            weights, leaves, tree = by_valleys(
+                points, graph.neighbors, lambda: graph.union, n_epochs, seed, workers, rows
+            )
             tables |= {"hierarchy": tree._asdict(), "n_branches": tree.n_clusters_at(resolution)}
             groups = tree.clusters_of_leaves(tables["n_branches"])[leaves]
         if some is None:
             kept = None if n_sketched else weights
-            return graph.write_clustering(target, groups, kept, params, workers, {"leaves": leaves}, **tables)
-        links = None if n_sketched else some.links_among_all(graph.to_sparse(weights, workers))
+            return graph.write_clustering(target, groups, kept, params, {"leaves": leaves}, **tables)
+        links = None if n_sketched else some.links_among_all(graph.to_sparse(weights))
     params |= {"restrict_key": some.key, "restrict_categories": some.categories}
     fields = {"labels": some.labels(adata, groups), "colors": None, "weights": links}
     return target.write(

@@ -53,7 +53,7 @@ class Trials:
             graph = find_graph(adata, k=largest_k, **source, seed=seed, workers=workers)
             _, indices, distances = graph.neighbors
             self._stand_in = _holding(graph.points)
-            self._stand_in.obsp["distances"] = graph.to_sparse(directed(indices, distances), workers, keep_zeros=True)
+            self._stand_in.obsp["distances"] = graph.to_sparse(directed(indices, distances), keep_zeros=True)
         self._fixed["k"], self._checksum = indices.shape[1], checksum(np.ascontiguousarray(graph.points))
         self.source = {name: value for name, value in graph.used.items() if name != "k"}
 

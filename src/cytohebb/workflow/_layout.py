@@ -8,7 +8,6 @@ from pathlib import PureWindowsPath
 import numpy as np
 import pandas as pd
 
-from .. import pp
 from ..io._fcs import Plan, read_planned, sample_table
 from ..io._keywords import DataSet
 from ._settings import MANY_EVENTS, StudySettings
@@ -74,7 +73,7 @@ def _contrast(plan: Plan) -> tuple[float, float]:
     """Return the purity of the files, and the share of the variance between them."""
     from scipy.spatial import KDTree
 
-    pp.subsample(adata := read_planned(plan), n=_CELLS_PER_FILE, by="file")
+    adata = read_planned(plan.skimming(_CELLS_PER_FILE, 0))
     values = np.nan_to_num(np.asarray(adata.X)[:, adata.var["is_marker"].to_numpy()], posinf=0, neginf=0)
     if not values.std(axis=0).any():
         return 0, 0

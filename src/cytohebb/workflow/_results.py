@@ -11,6 +11,7 @@ from .. import get, tl
 from .._panel.channels import select_channels
 from .._store.groups import TALLY, without_discarded
 from .._store.labels import UNASSIGNED
+from .._store.record import DECLARED_READY
 from .._store.results import Target
 from .._utils.layers import obs_of, var_of
 from ..cohort._labelling import POPULATION
@@ -24,6 +25,7 @@ from ._record import Record
 
 MAP = "X_report_map"
 _MAP_CELLS, _MAP_CELLS_PER_CLUSTER = 3_000, 20
+_SEPARATION_CELLS = 200_000
 _DOMINANT_SHARE = 0.9
 
 
@@ -86,6 +88,16 @@ def add_map(cells: AnnData, model: Model, seed: int, n_jobs: int | None) -> None
     places[rows] = shown.obsm["X_tsne"]
 
 
+def _add_separation(cells: AnnData, key: str, model: Model, seed: int, n_jobs: int | None) -> None:
+    """Measure the valleys on random cells, since that takes a graph. Favouring small clusters would deepen theirs."""
+    rows = np.sort(np.random.default_rng(seed).permutation(cells.n_obs)[:_SEPARATION_CELLS])
+    obs, var = obs_of(cells)[[key]].iloc[rows], pd.DataFrame({"transform": DECLARED_READY}, pd.Index(model.markers))
+    some = AnnData(np.asarray(cells.X)[rows][:, select_channels(cells, model.markers)], obs=obs, var=var)
+    if len(set(obs[key].unique()) - {UNASSIGNED}) > 1:
+        tl.separation(some, key, markers=model.markers, random_state=seed, n_jobs=n_jobs)
+        cells.uns["separation"] = some.uns["separation"]
+
+
 def conclude(cells: AnnData, tally: AnnData, model: Model, record: Record, seed: int, n_jobs: int | None) -> Results:
     """Name the cells as the model says, and make the tables and tests."""
     key, names = POPULATION if model.is_named else model.fitted.method, list(model.populations)
@@ -99,13 +111,12 @@ def conclude(cells: AnnData, tally: AnnData, model: Model, record: Record, seed:
 
     for stale in ("separation", "gating"):
         cells.uns.pop(stale, None)
-    if len(set(cells.obs[key].unique()) - {UNASSIGNED}) > 1:
-        tl.separation(cells, key, markers=model.markers, random_state=seed, n_jobs=n_jobs)
+    _add_separation(cells, key, model, seed, n_jobs)
     if gates := cells.uns[POPULATION]["params"].get("gates"):
         tl.fmeasure(cells, gates, key)
     if (kept := without_discarded(cells, POPULATION)) is not cells:
         obs, var, places = obs_of(kept).copy(), var_of(kept).copy(), {MAP: kept.obsm[MAP]}
-        kept = AnnData(kept.X, obs=obs, var=var, uns=dict(kept.uns), obsm=cast("Any", places))  # without the graphs
+        kept = AnnData(kept.X, obs=obs, var=var, uns=dict(kept.uns), obsm=cast("Any", places))
 
     counts = get.frequencies(tally, key, counts=True, sheet=False)
     sheet = get.frequencies(tally, key).iloc[:, : -counts.shape[1]]

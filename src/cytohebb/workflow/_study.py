@@ -95,7 +95,9 @@ class Study:
         # Workers have working folders of their own.
         gates = Path(settings.gates).absolute() if settings.gates and Path(settings.gates).is_file() else settings.gates
         read = partial(_read, key=key, gates=gates, keep_keywords=settings.keep_keywords)
-        return replace(cls.of(plan, export_names(plan.files), read, settings, is_sketched), panel=entries)
+        study = cls.of(plan, export_names(plan.files), read, settings, is_sketched)
+        can_skim = is_sketched and plan.samples is None and layout != "gates" and gates is None
+        return replace(study, parts=[replace(part, can_skim=can_skim) for part in study.parts], panel=entries)
 
     @classmethod
     def of(

@@ -8,7 +8,7 @@ from ..graph import Ints
 from ..parallel import Workers
 from .blocks import Floats, packed
 from .search import search_around
-from .tiles import Tiles, in_tiles, make_tiles, nearest_centres, tile_order
+from .tiles import Tiles, in_tiles, make_tiles, near_centres, tile_order
 
 _LEAST_REACH = 1.0
 
@@ -17,7 +17,7 @@ def search_for(
     points: Floats, tiles: Tiles, k: int, reach: float, use: Callable[[Ints, Floats, Ints], None], workers: Workers
 ) -> None:
     """Hand over groups of rows with their squared distances to k or more of the tiles' points, and their numbers."""
-    homes, centre_blocks = nearest_centres(points, tiles.centres, workers), packed(tiles.centres)
+    homes, centre_blocks = near_centres(points, tiles.centres, workers), packed(tiles.centres)
     order, starts = in_tiles(homes, len(tiles.centres))
 
     def search(first: int, last: int) -> None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..grouping import group_by, inverse, renumber
+from ..grouping import group_by, inverse, members_of, renumber
 from ..parallel import Workers, kernel
 from ..simd import LANES, aligned_zeros, bits, lowest_bit, splat, store
 from .blocks import Floats, one_to_block, pack, packed
@@ -14,6 +14,7 @@ TILE_SIZE = 160
 # k-means cannot cut a heap of identical points, so larger tiles are simply sliced.
 LARGEST_TILE = 640
 _ITERATIONS = 4
+_TILES_PER_LEADER, _AROUND_A_LEADER = 12, 256
 
 
 class Tiles(NamedTuple):
@@ -87,6 +88,24 @@ def nearest_centres(points: Floats, centres: Floats, workers: Workers) -> NDArra
     """Return the number of each point's nearest centre."""
     nearest = np.zeros(len(points), np.int32)
     workers.over(_assign, len(points), points, packed(centres), nearest)
+    return nearest
+
+
+def near_centres(points: Floats, centres: Floats, workers: Workers) -> NDArray[np.int32]:
+    """Do the same for tiles in their line, but try only those around the nearest of a few leading ones."""
+    if len(centres) <= 2 * _AROUND_A_LEADER:
+        return nearest_centres(points, centres, workers)
+    leaders, nearest = centres[::_TILES_PER_LEADER].copy(), np.empty(len(points), np.int32)
+    members = members_of(nearest_centres(points, leaders, workers), len(leaders))
+
+    def assign(leader: int) -> None:
+        offsets, rows = centres - leaders[leader], members[leader]
+        around = np.argpartition(np.einsum("tm,tm->t", offsets, offsets), _AROUND_A_LEADER)[:_AROUND_A_LEADER]
+        own = np.zeros(len(rows), np.int32)
+        _assign(0, len(rows), points.take(rows, axis=0), packed(centres[around]), own)
+        nearest[rows] = around[own]
+
+    workers.map(assign, [leader for leader, rows in enumerate(members) if len(rows)])
     return nearest
 
 

@@ -1,5 +1,6 @@
 """Rulkov Hebbian learning clustering, one file for each stage."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +30,7 @@ class Result(NamedTuple):
 def by_valleys(
     values: Floats,
     neighbors: Neighbors,
-    union: Union,
+    get_union: Callable[[], Union],
     n_epochs: int,
     seed: int,
     workers: Workers,
@@ -51,12 +52,13 @@ def by_valleys(
         order, indices, distances = nearest_neighbors(
             points if sketch is None else points[sketch], indices.shape[1], exact=False, seed=seed, workers=workers
         )
-        union, nodes, distance_unit = unite(indices, workers), nodes_of_rows(order), np.float32(1)
+        nodes, distance_unit = nodes_of_rows(order), np.float32(1)
 
     radii = cell_radii(distances)
     initial = initial_weights(directed(indices, distances), radii, workers)
     learned = learn(initial, n_epochs, seed, workers)
     assemblies, groups = find_assemblies(learned, workers)
+    union = unite(indices, workers) if searched_again else get_union()
     initial = weigh(union, initial.weights.reshape(indices.shape), workers)
     learned = weigh(union, learned.weights.reshape(indices.shape), workers)
     islands = find_islands(initial, learned, radii, assemblies, groups, workers)[nodes]

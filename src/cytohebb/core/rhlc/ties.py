@@ -12,9 +12,10 @@ No value crosses a real gap, so cells that are negative for a bimodal marker sta
 from math import erf
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..graph import Floats
-from ..parallel import Workers
+from ..parallel import Workers, kernel
 from . import constants
 
 _SAMPLE = 8192
@@ -28,6 +29,7 @@ _WEIGHT_OF_PILES = 1 / 6
 # A half-normal that starts at the height 1, and the share of it up to each point
 _DEPTHS = np.linspace(0, 2.8, 29)
 _SHARES = np.array([erf(depth * np.sqrt(np.pi) / 2) for depth in _DEPTHS])
+_DEPTH_TABLE = np.interp((np.arange(2**16) + 0.5) / 2**16, _SHARES, _DEPTHS).astype(np.float32)
 
 
 def _sample(values: Floats) -> Floats:
@@ -55,15 +57,29 @@ def _step_of_scaled_counts(sample: Floats) -> float:
     return float(above[one // 2]) if is_banded and gap < two + one / 10 and two > gap / 2 else 0.0
 
 
-def _spread(values: Floats, scale: float, finest: float, rng: np.random.Generator) -> None:
+@kernel
+def _scatter(values: Floats, tied: Floats, down: Floats, up: Floats, draws: NDArray[np.uint16]) -> None:
+    """Move each value that is one of the tied levels by a triangular share of the step below or above it."""
+    for cell in range(len(values)):
+        value, level, n_left = values[cell], np.uint64(0), np.uint64(len(tied))
+        while n_left > 1:
+            half = n_left >> np.uint64(1)
+            level, n_left = level + half * np.uint64(tied[level + half] <= value), n_left - half
+        share = (np.float32(draws[2 * cell]) - np.float32(draws[2 * cell + 1])) * np.float32(2**-16)
+        move = min(share, np.float32(0)) * down[level] + max(share, np.float32(0)) * up[level]
+        values[cell] = value + move * np.float32(tied[level] == value)
+
+
+def _spread(column: Floats, scale: float, finest: float, rng: np.random.Generator) -> None:
     """Spread the ties of one marker. Steps below ``finest`` do not matter."""
-    sample = _sample(values).copy()
+    sample = _sample(column).copy()
     n_levels, step = len(np.unique(sample)), _step_of_scaled_counts(sample)
     if n_levels < _LEAST_LEVELS or (n_levels >= (1 - _LEAST_PILE) * len(sample) and not step):
         return
-    levels, places, counts = np.unique(values, return_inverse=True, return_counts=True)
-    piles = [np.flatnonzero(places == end) for end in (0, len(levels) - 1)]
-    depths = [np.interp(rng.random(len(pile)), _SHARES, _DEPTHS) for pile in piles]
+    values = column.copy()
+    levels, counts = np.unique(values, return_counts=True)
+    piles = [np.flatnonzero(values == levels[end]) for end in (0, -1)]
+    depths = [_DEPTH_TABLE[rng.integers(len(_DEPTH_TABLE), size=len(pile), dtype=np.uint16)] for pile in piles]
     gaps = np.diff(levels)
     # Neither side reaches much further than the other, so that a real gap beside a common value stays open.
     down, up = np.r_[gaps[1], gaps], np.r_[gaps, gaps[-2]]
@@ -72,9 +88,8 @@ def _spread(values: Floats, scale: float, finest: float, rng: np.random.Generato
         values += rng.triangular(-step, 0, step, len(values))
         up[0] = step
     elif (is_tied := (counts > 1) & (up > finest)).any():
-        cells = np.flatnonzero(is_tied[places])
-        level, shares = places[cells], rng.triangular(-1, 0, 1, len(cells))
-        values[cells] += shares * np.where(shares < 0, down[level], up[level])
+        draws = rng.bit_generator.random_raw(len(values) // 2 + 1).view(np.uint16)
+        _scatter(values, levels[is_tied], down[is_tied], up[is_tied], draws)
     for sign, end, inward in ((1, 0, up[0]), (-1, -1, down[-1])):
         if counts[end] > max(2, _LEAST_PILE * len(values)):
             edge = sign * levels[end] + inward / 2
@@ -82,6 +97,7 @@ def _spread(values: Floats, scale: float, finest: float, rng: np.random.Generato
             # The pile's edge is as soft as that of the count beside it, or a notch would lie between them.
             softening = min(inward, width) * rng.uniform(-0.5, 0.5, counts[end]) * (counts[end + sign] > 1 or step > 0)
             values[piles[end]] = sign * (edge - width * depths[end] + softening)
+    column[:] = values
 
 
 def untie(points: Floats, radii: Floats, scale: float, workers: Workers) -> bool:
