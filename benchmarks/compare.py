@@ -100,7 +100,8 @@ STAGES = {
         "cytohebb.core.rhlc.learn": "learning",
         "cytohebb.core.rhlc.find_assemblies": "assemblies",
         "cytohebb.core.rhlc.find_islands": "islands",
-        "cytohebb.core.rhlc.find_clusters": "cuts",
+        "cytohebb.core.rhlc.cut_up": "cuts",
+        "cytohebb.core.rhlc.find_clusters": "clusters",
         "cytohebb.core.rhlc.grow_tree": "tree",
     },
     "phenograph": OUR_GRAPH

@@ -100,28 +100,27 @@ class CellGraph:
             connectivities_key=target.fields["weights"][1],
         )
 
+    def hand_over(self, weights: Graph) -> list[sparse.csr_matrix]:
+        """Return a tool's weights as a matrix, and then the graph's own two if it is new. This uses up both."""
+        if self.vacant_key and weights.indices is self.union.indices:
+            *own, links = self._as_in_scanpy(weights)
+            return [links, *own]
+        return self._matrices([weights]) + (self._as_in_scanpy() if self.vacant_key else [])
+
     def write_clustering(
         self,
         target: Target,
         groups: NDArray[np.int32],
-        weights: Graph | None,
+        matrices: list[sparse.csr_matrix],
         params: dict[str, Any],
         fields: dict[str, Any] | None = None,
         **tables: Any,
     ) -> AnnData | None:
-        """Store the labels, parameters and weights of a tool that used this graph, and the graph if it is new.
-
-        The groups are in the order of ``obs``, and the weights in that of the graph. This uses up both graphs.
-        """
-        if weights is None:
-            links = None
-        elif self.vacant_key and weights.indices is self.union.indices:
-            *own, links = self._as_in_scanpy(weights)
-        else:
-            [links], own = self._matrices([weights]), self._as_in_scanpy() if self.vacant_key else []
+        """Store a tool's labels, in the order of ``obs``, its parameters, and any matrices from `hand_over`."""
+        links, *own = matrices or [None]
         fields = (fields or {}) | target.clustering(groups) | {"weights": links}
         result = target.write(self.used | params, fields, **tables)
-        if self.vacant_key:
+        if own and self.vacant_key:
             self._write(Target(target.adata, self.vacant_key, "neighbors", copy=False), *own, automatic=True)
         log.info(f"found {len(fields['labels'].categories.difference([UNASSIGNED]))} clusters, in obs[{target.key!r}]")
         return result

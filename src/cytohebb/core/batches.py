@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from .graph import Floats, unite
 from .knn import nearest_neighbors
 from .parallel import Workers, one_library_thread
-from .rhlc import by_valleys
+from .rhlc import explore, read_out
 from .rhlc.constants import N_EPOCHS
 
 Doubles = NDArray[np.float64]
@@ -98,7 +98,8 @@ def _populations(points: Floats, seed: int, workers: Workers) -> Numbers:
     if not np.ptp(points, axis=0).any():
         return np.zeros(len(points), np.intp)
     neighbors = nearest_neighbors(points, _NEIGHBORS, exact=False, seed=seed, workers=workers)
-    _, leaves, tree = by_valleys(points, neighbors, lambda: unite(neighbors.indices, workers), N_EPOCHS, seed, workers)
+    _, terrain = explore(points, neighbors, lambda: unite(neighbors.indices, workers), N_EPOCHS, seed, workers)
+    leaves, tree = read_out(points, terrain, workers)
     return tree.clusters_of_leaves(min(tree.n_clusters_at(1), _MOST_POPULATIONS))[leaves].astype(np.intp)
 
 

@@ -11,7 +11,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -149,6 +149,16 @@ class Workers:
         """Call ``function(start, stop, *arguments)`` on each run of ``step`` items."""
         starts = range(0, n_items, step)
         return self.map(lambda start: function(start, min(start + step, n_items), *arguments), starts, description)
+
+    @contextmanager
+    def beside(self, function: Callable[..., Any], *arguments: Any) -> Iterator[Callable[[], Any]]:
+        """Run a job in the time that a block's serial steps leave idle. Yield the call that gives its result."""
+        if self.n_threads == 1:
+            yield partial(function, *arguments)
+            return
+        # Not in the pool, where it would wait for tasks that are queued behind it
+        with ThreadPoolExecutor(1) as driver:
+            yield driver.submit(function, *arguments).result
 
     def grow(self, function: Callable[[Any], Iterable[Any]], roots: Iterable[Any]) -> Iterator[None]:
         """Apply a function to the roots and to all the items that it returns, in any order. Yield after each."""

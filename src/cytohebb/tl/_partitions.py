@@ -186,7 +186,7 @@ def spectral(
         weights = fuzzy_graph(graph.neighbors.distances, graph.union, workers)
         with one_library_thread():
             by_row = spectral_clustering(graph.to_sparse(weights).astype(float), **params)
-        return graph.write_clustering(target, by_row, weights, params)
+        return graph.write_clustering(target, by_row, graph.hand_over(weights), params)
 
 
 def check_size(adata: AnnData, method: str) -> None:

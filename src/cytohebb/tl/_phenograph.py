@@ -89,4 +89,6 @@ def phenograph(
 
         params = {"resolution": resolution, "algorithm": algorithm, "prune": prune, "coarsen": coarsen}
         params |= {"min_cluster_size": min_cluster_size, "random_state": seed}
-        return graph.write_clustering(target, graph.by_row(groups), weights, params, modularity=quality)
+        return graph.write_clustering(
+            target, graph.by_row(groups), graph.hand_over(weights), params, modularity=quality
+        )

@@ -11,7 +11,7 @@ from .._store.results import Target
 from .._utils.arguments import check_choice, check_positive, check_seed, check_whole
 from .._utils.compute import computing
 from .._utils.docs import with_shared_text
-from ..core.rhlc import by_valleys
+from ..core.rhlc import explore, read_out
 from ..core.rhlc.components import by_components
 from ..core.rhlc.constants import ALGORITHM_VERSION, COMPONENT_EPOCHS, N_EPOCHS, SKETCH_CELLS
 from ..core.rhlc.hierarchy import MAX_RESOLUTION
@@ -115,18 +115,17 @@ def rhlc(
             graph = own_graph(adata, matrix if rows is None else matrix.of_rows(rows), k, neighbors_key, seed, workers)
         if readout == "components":
             weights, groups = by_components(graph.neighbors, graph.union, n_epochs, seed, workers)
-            leaves, groups = None, graph.by_row(groups)
+            leaves, groups, matrices = None, graph.by_row(groups), graph.hand_over(weights)
         else:
             points = points_for(matrix, graph.params["metric"])
-            weights, leaves, tree = by_valleys(
-                points, graph.neighbors, lambda: graph.union, n_epochs, seed, workers, rows
-            )
+            weights, terrain = explore(points, graph.neighbors, lambda: graph.union, n_epochs, seed, workers, rows)
+            with workers.beside(lambda: [] if n_sketched else graph.hand_over(weights)) as handed_over:
+                (leaves, tree), matrices = read_out(points, terrain, workers), handed_over()
             tables |= {"hierarchy": tree._asdict(), "n_branches": tree.n_clusters_at(resolution)}
             groups = tree.clusters_of_leaves(tables["n_branches"])[leaves]
         if some is None:
-            kept = None if n_sketched else weights
-            return graph.write_clustering(target, groups, kept, params, {"leaves": leaves}, **tables)
-        links = None if n_sketched else some.links_among_all(graph.to_sparse(weights))
+            return graph.write_clustering(target, groups, matrices, params, {"leaves": leaves}, **tables)
+    links = some.links_among_all(matrices[0]) if matrices else None
     params |= {"restrict_key": some.key, "restrict_categories": some.categories}
     fields = {"labels": some.labels(adata, groups), "colors": None, "weights": links}
     return target.write(

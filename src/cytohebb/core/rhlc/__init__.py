@@ -10,24 +10,26 @@ from ..grouping import inverse
 from ..knn import Neighbors, in_safe_units, nearest_neighbors
 from ..knn.queries import near_rows
 from ..parallel import Workers, one_library_thread
-from .clusters import find_clusters
+from .clusters import Cluster, cut_up, find_clusters
+from .cuts import Cells
 from .hierarchy import Hierarchy
 from .islands import find_assemblies, find_islands
 from .learning import cell_radii, initial_weights, learn
-from .survey import in_frame, prepare
+from .survey import Frame, in_frame, prepare
 from .ties import untie
 from .tree import grow_tree
 
 
-class Result(NamedTuple):
-    """The default read-out. The weights are in the graph's order of cells, and the leaves in that of the values."""
+class Terrain(NamedTuple):
+    """What the read-out needs once the graph has done its work. All is in the order of the values."""
 
-    weights: Graph
-    leaves: Ints
-    hierarchy: Hierarchy
+    cells: Cells
+    frame: Frame
+    parts: list[Cluster]  # from the straight cuts
+    islands: Ints
 
 
-def by_valleys(
+def explore(
     values: Floats,
     neighbors: Neighbors,
     get_union: Callable[[], Union],
@@ -35,8 +37,8 @@ def by_valleys(
     seed: int,
     workers: Workers,
     sketch: Ints | None = None,
-) -> Result:
-    """Learn with each cell's own scale, find the islands and the straight cuts, and grow the tree.
+) -> tuple[Graph, Terrain]:
+    """Learn with each cell's own scale, and find the islands and the straight cuts. Return the weights too.
 
     If the graph is that of a ``sketch`` of the rows, each cell takes the island and radius of its nearest there.
     """
@@ -53,20 +55,32 @@ def by_valleys(
             points if sketch is None else points[sketch], indices.shape[1], exact=False, seed=seed, workers=workers
         )
         nodes, distance_unit = nodes_of_rows(order), np.float32(1)
-
     radii = cell_radii(distances)
     initial = initial_weights(directed(indices, distances), radii, workers)
     learned = learn(initial, n_epochs, seed, workers)
-    assemblies, groups = find_assemblies(learned, workers)
-    union = unite(indices, workers) if searched_again else get_union()
-    initial = weigh(union, initial.weights.reshape(indices.shape), workers)
-    learned = weigh(union, learned.weights.reshape(indices.shape), workers)
-    islands = find_islands(initial, learned, radii, assemblies, groups, workers)[nodes]
-    del initial, union, indices, distances
-    with one_library_thread():
-        cells = prepare(points, frame, radii[nodes] / distance_unit, workers)
-        leaves, tree = grow_tree(cells, in_safe_units(values)[0], find_clusters(cells, islands, workers), workers)
-    tree = tree._replace(thresholds=tree.thresholds * frame.unit + tree.directions @ frame.centre)
+
+    def cut() -> tuple[Cells, list[Cluster]]:
+        with one_library_thread():
+            cells = prepare(points, frame, radii[nodes] / distance_unit, workers)
+            return cells, cut_up(cells, [np.arange(len(points), dtype=np.int32)], workers)
+
+    with workers.beside(cut) as cuts:
+        assemblies, groups = find_assemblies(learned, workers)
+        union = unite(indices, workers) if searched_again else get_union()
+        initial = weigh(union, initial.weights.reshape(indices.shape), workers)
+        learned = weigh(union, learned.weights.reshape(indices.shape), workers)
+        islands = find_islands(initial, learned, radii, assemblies, groups, workers)[nodes]
+        cells, parts = cuts()
+    del initial
     if searched_again:
         [learned] = rename([learned], inverse(neighbors.order)[order], workers)
-    return Result(learned, leaves, tree)
+    return learned, Terrain(cells, frame, parts, islands)
+
+
+def read_out(values: Floats, terrain: Terrain, workers: Workers) -> tuple[Ints, Hierarchy]:
+    """Settle the clusters, and return each cell's leaf and the tree."""
+    cells, frame, parts, islands = terrain
+    with one_library_thread():
+        clusters = find_clusters(cells, parts, islands, workers)
+        leaves, tree = grow_tree(cells, in_safe_units(values)[0], clusters, workers)
+    return leaves, tree._replace(thresholds=tree.thresholds * frame.unit + tree.directions @ frame.centre)

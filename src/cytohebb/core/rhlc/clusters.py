@@ -152,8 +152,7 @@ def _rejoin(cells: Cells, parts: list[Cluster], islands: Ints, workers: Workers)
     return [part._replace(rows=np.sort(part.rows, kind="stable")) for part in left.values()]
 
 
-def find_clusters(cells: Cells, islands: Ints, workers: Workers) -> list[Cluster]:
-    """Return the clusters of the default resolution."""
-    parts = cut_up(cells, [np.arange(len(cells.points), dtype=np.int32)], workers)
+def find_clusters(cells: Cells, parts: list[Cluster], islands: Ints, workers: Workers) -> list[Cluster]:
+    """Turn the parts of the straight cuts into the clusters of the default resolution."""
     parts = _follow_islands(cells, parts, islands, workers)
     return _rejoin(cells, _reclaim(cells, parts, islands, workers), islands, workers)

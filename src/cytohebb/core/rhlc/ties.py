@@ -24,6 +24,8 @@ _LEAST_LEVELS = 4
 _LEAST_PILE = 0.003
 # Ties have decided the neighbours when spreading moves this share of the cells by so many neighbourhood radii.
 _DISPLACED_SHARE, _DISPLACED_RADII = 0.02, 0.5
+# In a wide panel, many small moves add up without any of them crossing a gap, so it takes twice as much.
+_WIDE_PANEL = 16
 # Piles are spread generously, and most of that move crosses no gap in the graph.
 _WEIGHT_OF_PILES = 1 / 6
 # A half-normal that starts at the height 1, and the share of it up to each point
@@ -112,7 +114,7 @@ def untie(points: Floats, radii: Floats, scale: float, workers: Workers) -> bool
     workers.map(spread, range(points.shape[1]))
     in_pile = (before == before.min(axis=0)) | (before == before.max(axis=0))
     moves = np.linalg.norm((_sample(points) - before) * np.where(in_pile, _WEIGHT_OF_PILES, 1), axis=1)
-    return bool((moves > _DISPLACED_RADII * radii).mean() > _DISPLACED_SHARE)
+    return bool((moves > _DISPLACED_RADII * (1 + (points.shape[1] >= _WIDE_PANEL)) * radii).mean() > _DISPLACED_SHARE)
 
 
 def _is_pile(sample: Floats, edge: float, band: float) -> bool:
