@@ -69,7 +69,8 @@ class Page(HTMLParser):
         self.tags.append((tag, dict(attributes)))
 
     def handle_data(self, text):
-        self.text += f"{text} "
+        if self.lasttag != "script":
+            self.text += f"{text} "
 
 
 def test_a_study_from_files_to_report_and_again():
@@ -100,10 +101,10 @@ def test_a_study_from_files_to_report_and_again():
     np.testing.assert_array_equal(exported[:, "CD3"].X, cells[:, "CD3"].layers["raw"])
 
     page = Page("out/report.html")
-    assert not {"b", "script", "link"} & {tag for tag, _ in page.tags}
-    assert all(each["src"].startswith("data:image/png") for tag, each in page.tags if tag == "img")
+    assert not {"b", "link"} & {tag for tag, _ in page.tags}
+    assert all(each["src"].startswith("data:image/svg") for tag, each in page.tags if tag == "img")
     assert "Not drawn" not in page.text
-    dominated = page.text.partition("comes from one sample")[2].partition("comes from one batch")[0]
+    dominated = page.text.partition("comes from one sample")[2].partition("from one batch")[0]
     assert f"=s0{MARKUP}" in dominated
     assert "=s1" not in dominated
 
@@ -157,7 +158,7 @@ def test_name_and_apply():
             pd.read_csv(f"{out}/frequencies.csv").loc[0, ["T", "<i>B"]].astype(float), [150 / 180, 30 / 180], atol=0.02
         )
         page = Page(f"{out}/report.html")
-        assert "<i>B" in page.text
+        assert "<i>B: " in page.text
         assert "i" not in {tag for tag, _ in page.tags}
         assert "Not drawn" not in page.text
     assert "How well the files fit" in page.text

@@ -111,3 +111,13 @@ def test_marrow_continuum_has_no_jump_at_the_gates(marrow):
     assert steps["CD11b"].iloc[-1] - steps["CD11b"].iloc[0] > 3
     assert steps["CD34"].iloc[0] - steps["CD34"].iloc[-1] > 3
     assert steps.diff().abs().max(axis=None) < 1.3
+
+
+def test_the_study_has_its_planted_differences():
+    events = ch.datasets.study_simulated(40_003)
+    assert events.n_obs == 40_003
+    shares = (events.obs["gate"] == "NK").groupby([events.obs["donor"], events.obs["condition"]], observed=True).mean()
+    assert (shares.unstack()["treated"] / shares.unstack()["control"]).between(1.3, 2.4).all()
+    cells = events[events.obs["gate"] == "Mature B"]
+    medians = cells.to_df()["pS6"].groupby(cells.obs["condition"], observed=True).median()
+    assert medians["treated"] > 10 * medians["control"]

@@ -28,7 +28,7 @@ def test_the_panel_holds_for_naming_and_for_later_files(sizes, tmp_path):
     results = ch.workflow.run("fcs", out="out", panel="panel.csv")
     assert results.model.markers == ["CD3", "CD19", "CD14"]
     assert results.model.fitted.recipe.transform.cofactors == {"CD3": 5, "Leu3": 20, "CD19": 5, "CD14": 5}
-    assert "found no such channel" in results.record.choices["Viability"]
+    assert "found no viability channel" in results.record.choices["Viability"]
     (tmp_path / "panel.csv").unlink()
     for later in (ch.workflow.apply("out", "fcs", out="more"), ch.workflow.name("out", {})):
         medians = results.tables["medians_by_sample"].drop(columns="n_cells")

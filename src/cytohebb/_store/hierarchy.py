@@ -1,5 +1,6 @@
 """Reading RHLC's stored hierarchy."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -25,3 +26,12 @@ def read_hierarchy(adata: AnnData, key: str) -> tuple[NDArray[np.int32], Hierarc
     if adata.n_obs > entry["n_cells"] or not leaves.isin(known).all() or leaves.max() < 0:
         raise ValueError(f"obs[{column!r}] does not fit the hierarchy in uns[{key!r}]. Run ch.tl.rhlc again.")
     return leaves.to_numpy(np.int32), hierarchy, entry
+
+
+def sides_in_words(hierarchy: Hierarchy, leaf: int, markers: Sequence[str]) -> tuple[str, str]:
+    """Describe what stays and what breaks away by the split's main marker, if a plane tells them apart."""
+    if not len(markers) or hierarchy.agreements[leaf] <= 0.75:
+        return "", ""
+    main = int(np.abs(hierarchy.directions[leaf]).argmax())
+    high, low = f"{markers[main]} high", f"{markers[main]} low"
+    return (low, high) if hierarchy.directions[leaf, main] > 0 else (high, low)

@@ -1,4 +1,4 @@
-"""``cytohebb demo``: both methods against manual gates."""
+"""``cytohebb demo``: both methods against manual gates, and a simulated study through to its report."""
 
 import os
 from collections.abc import Callable
@@ -13,6 +13,7 @@ from anndata import AnnData
 import cytohebb as ch
 
 from .._utils.folders import all_or_nothing
+from .._utils.layers import obs_of
 from ._errors import errors_as_messages
 from ._options import Markers, read_markers
 
@@ -47,11 +48,11 @@ def demo(
         typer.Option(help=f"A new or empty folder for the results. Default: {_DEMO_FOLDER}, numbered if it exists."),
     ] = None,
 ) -> None:
-    """Cluster gated FCS files with RHLC and PhenoGraph, and score both against the gates."""
+    """Score RHLC and PhenoGraph against gated FCS files. With no folder, also analyse a simulated study."""
     with errors_as_messages():
         if folder is not None and cells is not None:
             raise ValueError("--cells sets the size of the simulated marrow. Leave it out when you give a folder.")
-        names = read_markers(markers)
+        names, is_simulated = read_markers(markers), folder is None
         out = out or _unused_folder(_DEMO_FOLDER)
         with all_or_nothing(out, typer.echo) as results:
             if folder is None:
@@ -62,7 +63,20 @@ def demo(
             typer.echo(f"Read {adata.n_obs:,} cells in {adata.obs['gate'].nunique()} gates")
             _cluster(adata, names, cofactor)
             _save_figure(adata, results)
+            if is_simulated:
+                _run_study(results, cells or _DEMO_CELLS)
         typer.echo(f"\n{_score_table(adata)}\n\nThe figure is {out / 'fmeasure.png'}, with a PDF beside it.")
+        if is_simulated:
+            typer.echo(f"The study's report is {out / 'results' / 'report.html'}. Open it in a browser.")
+
+
+def _run_study(folder: Path, n_cells: int) -> None:
+    typer.echo("\nSimulating a study on two days, in which a treatment raises NK cells, and pS6 in B cells")
+    events, study = ch.datasets.study_simulated(n_cells), folder / "study"
+    ch.io.write_fcs(events, study, obs=[])
+    sheet = obs_of(events)[["sample", "donor", "condition", "batch"]].drop_duplicates()
+    ch.io.write_csv(sheet.rename(columns={"sample": "file"}).set_index("file"), study / "samples.csv")
+    ch.workflow.run(study, out=folder / "results", samples=study / "samples.csv", say=typer.echo)
 
 
 def _unused_folder(name: str) -> Path:

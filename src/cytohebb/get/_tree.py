@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from .._graph.matrix import clustered_on
 from .._panel.channels import select_channels
 from .._store.groups import cell_weights, group_means, read_groups, read_samples
-from .._store.hierarchy import read_hierarchy
+from .._store.hierarchy import read_hierarchy, sides_in_words
 from .._store.labels import UNASSIGNED
 from ..core.linear_models import Doubles
 from ..core.tree_tests import choose_nodes, focused_fdr
@@ -98,11 +98,7 @@ def _rhlc_tree(adata: AnnData, key: str, codes: NDArray[np.int64], names: list[s
     for leaf in range(n_leaves - 1, 0, -1):
         if (breaking := nodes.pop(leaf, None)) is None:
             continue
-        weights, parent = hierarchy.directions[leaf], int(hierarchy.parents[leaf])
-        main, sides = int(np.abs(weights).argmax()), ("", "")
-        if len(markers) and hierarchy.agreements[leaf] > 0.75:
-            high, low = f"{markers[main]} high", f"{markers[main]} low"
-            sides = (low, high) if weights[main] > 0 else (high, low)
+        parent, sides = int(hierarchy.parents[leaf]), sides_in_words(hierarchy, leaf, markers)
         staying = nodes.get(parent)
         nodes[parent] = (
             breaking if staying is None else _Node((staying, breaking), staying.leaves + breaking.leaves, sides)

@@ -24,23 +24,28 @@ LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 FONT_SIZE = 8
 TEXT: dict[str, Any] = {"fontsize": FONT_SIZE, **LITERAL}
 MAX_GROUPS = 300
-_GREY = "#d3d3d3"
+GREY = "#d3d3d3"
+
+
+def palette_names(adata: AnnData, key: str) -> list[str]:
+    """Return the groups in the order of their colours in ``uns``."""
+    column = adata.obs[key]
+    is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
+    return [str(name) for name in column.cat.categories] if is_categorical else read_samples(adata, key)[1]
 
 
 def group_colors(adata: AnnData, key: str) -> dict[str, str]:
     """Return each group's colour from scanpy's ``uns[f"{key}_colors"]``, which is set first if need be."""
     from matplotlib.colors import to_hex
 
-    column = adata.obs[key]
-    is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
-    names = [str(name) for name in column.cat.categories] if is_categorical else read_samples(adata, key)[1]
+    names = palette_names(adata, key)
     colors = list(adata.uns.get(f"{key}_colors", ()))
     if len(colors) < len(names):
         palette = _scanpy_palette(len(names))
-        colors = [_GREY if name == UNASSIGNED else to_hex(color) for name, color in zip(names, palette, strict=True)]
+        colors = [GREY if name == UNASSIGNED else to_hex(color) for name, color in zip(names, palette, strict=True)]
         if not adata.is_view and is_storable(key):
             adata.uns[f"{key}_colors"] = colors
-    return {UNASSIGNED: _GREY} | {name: to_hex(color) for name, color in zip(names, colors, strict=False)}
+    return {UNASSIGNED: GREY} | {name: to_hex(color) for name, color in zip(names, colors, strict=False)}
 
 
 def _scanpy_palette(n_colors: int) -> list[str]:
@@ -162,31 +167,37 @@ def shown_range(values: np.ndarray) -> tuple[float, float]:
     return low - margin, high + margin
 
 
-def original_units(axis: Axis, scale: Scale | None, limits: tuple[float, float], *, n_labels: int = 9) -> None:
-    """Tick a transformed axis at 0 and the powers of ten of its original units."""
-    if scale is None:
-        return
+def ticks_in_units(
+    scale: Scale | None, limits: tuple[float, float], n_labels: int
+) -> tuple[np.ndarray, list[str], np.ndarray]:
+    """Return the places and labels of 0 and the powers of ten of an axis's original units, and the places between."""
+    from matplotlib.ticker import MaxNLocator
+
+    forward, inverse = scale or (np.asarray, np.asarray)
 
     def within(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        places = scale.forward(values)
+        places = forward(values)
         shown = (limits[0] <= places) & (places <= limits[1])
         return values[shown], places[shown]
 
     gap = (limits[1] - limits[0]) / (n_labels + 1)
-    zero = scale.forward(np.zeros(1))[0]
     powers = 10.0 ** np.arange(-3, 10)
-    powers = powers[scale.forward(powers) - zero > gap]
+    powers = powers[forward(powers) - forward(np.zeros(1))[0] > gap]
     values, places = within(np.concatenate([-powers[::-1], [0], powers]))
-    if len(values) < 2:  # less than a decade
-        from matplotlib.ticker import MaxNLocator
+    if scale is None or len(values) < 2:  # less than a decade
+        values, places = within(np.asarray(MaxNLocator(n_labels // 2).tick_values(*inverse(np.array(limits)))))
+        return places, [f"{value:g}" for value in values], np.empty(0)
+    steps = np.outer(powers, [0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9]).ravel()
+    return places, [_power_of_ten(value) for value in values], within(np.concatenate([-steps, steps]))[1]
 
-        values, places = within(np.asarray(MaxNLocator(n_labels // 2).tick_values(*scale.inverse(np.array(limits)))))
-        axis.set_ticks(places, [f"{value:g}" for value in values])
-        return
-    axis.set_ticks(places, [_power_of_ten(value) for value in values])
-    if n_labels > 5:
-        steps = np.outer(powers, [0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9]).ravel()
-        axis.set_ticks(within(np.concatenate([-steps, steps]))[1], minor=True)
+
+def original_units(axis: Axis, scale: Scale | None, limits: tuple[float, float], *, n_labels: int = 9) -> None:
+    """Tick a transformed axis in its original units."""
+    if scale is not None:
+        places, labels, between = ticks_in_units(scale, limits, n_labels)
+        axis.set_ticks(places, labels)
+        if n_labels > 5:
+            axis.set_ticks(between, minor=True)
 
 
 def _power_of_ten(value: float) -> str:

@@ -90,6 +90,12 @@ class Design(BaseModel, frozen=True, defer_build=True):
         return tables
 
     @property
+    def groupings(self) -> list[str]:
+        """The columns that cells may be coloured by."""
+        named = ("sample", self.condition, self.batch, self.paired, "gate")
+        return list(dict.fromkeys(column for column in named if column))
+
+    @property
     def _options(self) -> dict[str, Any]:
         return self.model_dump(include={"condition", "reference", "paired", "covariates", "trend"})
 

@@ -46,6 +46,7 @@ class Cluster(Stored):
     suggestion: str
     cell_type: str = ""  # as suggested
     name: str = ""
+    color: str = ""
 
 
 class Fitted(Stored):

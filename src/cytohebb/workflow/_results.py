@@ -1,6 +1,7 @@
 """From labelled cells and their tally to all that a run has found."""
 
 from dataclasses import dataclass
+from itertools import product
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -10,16 +11,18 @@ from anndata import AnnData
 from .. import get, tl
 from .._panel.channels import select_channels
 from .._store.groups import TALLY, without_discarded
-from .._store.labels import UNASSIGNED
+from .._store.labels import UNASSIGNED, is_storable
 from .._store.record import DECLARED_READY
 from .._store.results import Target
 from .._utils.layers import obs_of, var_of
 from ..cohort._labelling import POPULATION
 from ..io._panel_table import panel_to_edit
-from ..pl._style import group_colors
+from ..pl._palette import related_colors
+from ..pl._style import GREY, palette_names
 from ..tl._annotate import cluster_table, write_names
 from ..tl._gating import can_gate
 from ._fit import measure_fit
+from ._lineages import with_colors
 from ._model import Model
 from ._record import Record
 
@@ -88,6 +91,20 @@ def add_map(cells: AnnData, model: Model, seed: int, n_jobs: int | None) -> None
     places[rows] = shown.obsm["X_tsne"]
 
 
+def _add_colors(cells: AnnData, tally: AnnData, model: Model, record: Record) -> None:
+    """Store the palettes that all figures share. A population has the colour of its largest cluster."""
+    clusters = model.fitted.clusters
+    palettes: dict[str, dict[str, str]] = {model.fitted.method: {n: each.color for n, each in clusters.items()}}
+    if model.is_named:
+        palettes[POPULATION] = {name: clusters[own[0]].color for name, own in model.populations.items()}
+    for column in filter(obs_of(cells).__contains__, record.design.groupings):
+        names = palette_names(cells, column)
+        palettes[column] = dict(zip(names, related_colors(range(len(names))), strict=True))
+    for adata, (column, colors) in product((cells, tally), palettes.items()):
+        if column in adata.obs and is_storable(column):
+            adata.uns[f"{column}_colors"] = [colors.get(name, GREY) for name in palette_names(adata, column)]
+
+
 def _add_separation(cells: AnnData, key: str, model: Model, seed: int, n_jobs: int | None) -> None:
     """Measure the valleys on random cells, since that takes a graph. Favouring small clusters would deepen theirs."""
     rows = np.sort(np.random.default_rng(seed).permutation(cells.n_obs)[:_SEPARATION_CELLS])
@@ -100,14 +117,13 @@ def _add_separation(cells: AnnData, key: str, model: Model, seed: int, n_jobs: i
 
 def conclude(cells: AnnData, tally: AnnData, model: Model, record: Record, seed: int, n_jobs: int | None) -> Results:
     """Name the cells as the model says, and make the tables and tests."""
+    model = with_colors(model, cells)
     key, names = POPULATION if model.is_named else model.fitted.method, list(model.populations)
     tables = {"clusters": _write_names(cells, tally, model)}
-    # The model's order gives a population the same colour in later files.
     cells.obs[key] = cells.obs[key].cat.set_categories(
         names + [UNASSIGNED] * (UNASSIGNED in set(cells.obs[key].unique()))
     )
-    colors = group_colors(cells, key)
-    tally.uns[f"{key}_colors"] = [colors[name] for name in tally.obs[key].cat.categories]
+    _add_colors(cells, tally, model, record)
 
     for stale in ("separation", "gating"):
         cells.uns.pop(stale, None)

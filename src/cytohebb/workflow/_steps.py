@@ -141,6 +141,11 @@ class Markers(Step):
         listed = f"{len(self.clustered)}{' as asked' if self.left_out is None else ''}: {', '.join(self.clustered)}"
         return f"{listed}. Left out: {self._reasons()}" if self.left_out else listed
 
+    @property
+    def types_first(self) -> list[str]:
+        """The clustered markers, and then the other measured ones."""
+        return list(dict.fromkeys(self.clustered + self.measured))
+
     def _reasons(self) -> str:
         return "; ".join(f"{', '.join(names)} ({reason})" for reason, names in (self.left_out or {}).items())
 

@@ -35,7 +35,7 @@ def tell_preparation(cells: AnnData, recipe: Recipe, choices: Choices) -> None:
     if "cuts" not in (cleaning := cells.uns.get("clean", {})):
         return
     if not (cells.var["kind"] == "viability").any():
-        choices["Viability"] = "found no such channel, so any dead cells stay. If there is one, say so in --panel"
+        choices["Viability"] = "found no viability channel, so any dead cells stay. If there is one, say so in --panel"
     if "spared" in cleaning and (n_spared := cleaning["cuts"]["n_spared"].sum()):
         listed = ", ".join(dict.fromkeys(f"{row.marker} ({row.measure})" for row in cleaning["spared"].itertuples()))
         choices["Spared"] = f"{n_spared:,} events beyond a cut, as cells that are high in {listed}"
