@@ -19,7 +19,7 @@ from accuracy_simulated import on_blobs, on_papers_experiments, on_shapes
 from anndata import AnnData
 from common import SEEDS, VARIANTS, f_of_gates, in_own_process, load, rhlc, score, show
 from compare import run_flowsom
-from real_sets import LINEAGE_MARKERS, LINEAGES, bcrxl, eleven, lineages_of, study_of, whole_marrow, with_noise
+from real_sets import LINEAGE_MARKERS, LINEAGES, bcrxl, gated_sets, lineages_of, study_of, whole_marrow, with_noise
 from sklearn.metrics import adjusted_rand_score
 
 import cytohebb as ch
@@ -59,8 +59,10 @@ def scores_of(method: str, values: np.ndarray, truth: np.ndarray, seed: int) -> 
 def on_gates(data: Path) -> None:
     """Print the scores on the eleven sets, on FlowCAP's samples, and on a study that had no part in the design."""
     for method in METHODS:
-        show_with_mean(method, {name: over_seeds(scores_of, method, *case) for name, case in eleven(data).items()})
-    values, truth = load(path := data / "batches" / "multicenter.npz")
+        show_with_mean(method, {name: over_seeds(scores_of, method, *case) for name, case in gated_sets(data).items()})
+    if not (path := data / "batches" / "multicenter.npz").exists():
+        return
+    values, truth = load(path)
     batches = np.load(path)["batch"]
     groups = {
         "flowcap_gvhd": [load(path) for path in sorted((data / "whole" / "flowcap_gvhd").glob("*.npz"))],
@@ -80,7 +82,7 @@ def on_noise(data: Path) -> None:
         return scores_of(method, with_noise(values, kind, seed), truth, seed)["unweighted_f"]
 
     columns = list(itertools.product(("RHLC", "FlowSOM"), ("Gaussian", "skewed")))
-    rows = {name: {key: over_seeds(f, *key, *case) for key in columns} for name, case in eleven(data).items()}
+    rows = {name: {key: over_seeds(f, *key, *case) for key in columns} for name, case in gated_sets(data).items()}
     show_with_mean("Mean F with noise markers", rows)
 
 
@@ -131,7 +133,7 @@ def on_tree(data: Path) -> None:
             row[f"smallest of {n_clusters}"] = labels.value_counts().min()
         return row
 
-    show_with_mean("The tree", {name: over_seeds(measure, name, *case) for name, case in eleven(data).items()})
+    show_with_mean("The tree", {name: over_seeds(measure, name, *case) for name, case in gated_sets(data).items()})
     values, truth = load(data / "whole" / "nilsson_rare.npz")
     truth = np.where(truth == "", "other", truth)
 
@@ -149,7 +151,7 @@ def on_tree(data: Path) -> None:
 def on_stability(data: Path) -> None:
     """Print the least ARI between runs."""
     rows = {}
-    for name, (values, _) in eleven(data).items():
+    for name, (values, _) in gated_sets(data).items():
         runs = [rhlc(values, random_state=seed) for seed in SEEDS]
         orders = [np.random.default_rng(seed).permutation(len(values)) for seed in SEEDS]
         rows[name] = {
@@ -168,7 +170,7 @@ def on_ablation(data: Path) -> None:
             for name, options in VARIANTS.items()
         }
 
-    show_with_mean("Ablation", {name: over_seeds(f, *case) for name, case in eleven(data).items()})
+    show_with_mean("Ablation", {name: over_seeds(f, *case) for name, case in gated_sets(data).items()})
 
 
 def with_constants(setting: dict[str, float], sets: dict[str, Any]) -> dict[str, float]:
@@ -179,7 +181,7 @@ def with_constants(setting: dict[str, float], sets: dict[str, Any]) -> dict[str,
 
 def on_left_out_studies(data: Path) -> None:
     """Score each study with the best, on the other studies, of some random settings. The default is none of them."""
-    rng, sets, rows = np.random.default_rng(0), eleven(data), []
+    rng, sets, rows = np.random.default_rng(0), gated_sets(data), []
     for _ in range(N_SETTINGS):
         setting = {name: getattr(constants, name) * factor ** rng.uniform(-1, 1) for name, factor in VARIED.items()}
         with TemporaryDirectory() as kernels, mock.patch.dict(os.environ, NUMBA_CACHE_DIR=kernels):

@@ -191,6 +191,7 @@ CASES: dict[str, tuple[str, Call] | tuple[str, Call, str, Call]] = {
         lambda a, i: write_by_flowio(a, i.new_path()),
     ),
     "datasets.marrow_simulated": ("n", lambda n, _: ch.datasets.marrow_simulated(n)),
+    "datasets.study_simulated": ("n", lambda n, _: ch.datasets.study_simulated(n)),
     "datasets.rings": ("n", lambda n, _: ch.datasets.rings(n)),
     "datasets.shapes": ("n", lambda n, _: ch.datasets.shapes(n)),
     "datasets.knots": ("n", lambda n, _: ch.datasets.knots(n)),

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 from common import fastest, run_parts, show
-from real_sets import GATED, WHOLE
+from real_sets import gated_sets
 
 import cytohebb as ch
 from cytohebb.workflow._suggestions import suggest
@@ -35,7 +35,7 @@ RIGHT = {
 
 def load(data: Path, name: str) -> AnnData:
     """Read a set with its markers' names."""
-    arrays = np.load(data / ("gated" if name in GATED else "whole") / f"{name}.npz")
+    arrays = np.load(next(data.glob(f"*/{name}.npz")))
     obs = pd.DataFrame({"labels": arrays["labels"]}).rename(index=str)
     return AnnData(arrays["X"], obs=obs, var=pd.DataFrame(index=arrays["markers"]))
 
@@ -61,7 +61,7 @@ def tables(data: Path) -> None:
 def suggestions(data: Path) -> None:
     """Name RHLC's clusters by the shipped tables, as the command does."""
     rows = {}
-    for name in GATED + WHOLE:
+    for name in gated_sets(data):
         ch.tl.rhlc(adata := load(data, name))
         gated = adata.obs[adata.obs["labels"] != ""]
         given = gated["rhlc"].astype(str).map(suggest(adata, "rhlc", None, set())[0]).fillna("")
@@ -76,7 +76,7 @@ def suggestions(data: Path) -> None:
 def gates(data: Path) -> None:
     """Gate RHLC's clusters."""
     rows = {}
-    for name in GATED + WHOLE:
+    for name in gated_sets(data):
         ch.tl.rhlc(adata := load(data, name))
         seconds = fastest(lambda adata=adata: ch.tl.gating(adata, "rhlc"), 1)[0]
         entry = adata.uns["gating"]

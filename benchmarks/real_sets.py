@@ -10,8 +10,7 @@ import cytohebb as ch
 
 Case = tuple[np.ndarray, np.ndarray]
 
-GATED = ("marrow", "pbmc", "mouse_marrow", "bodenmiller", "tcells")
-WHOLE = ("flowatlas_bm", "flowatlas_blood", "aurora_tcells", "activation", "mouse_lineages", "a2004_dc")
+RARE = "nilsson_rare"  # which has one gate, and is scored on all cells
 LINEAGE_MARKERS = ["CD3", "CD45", "CD4", "CD20", "CD33", "CD123", "CD14", "IgM", "HLA-DR", "CD7"]
 # The gates of each lineage, by a pattern in their names
 LINEAGES = {
@@ -22,9 +21,10 @@ LINEAGES = {
 }
 
 
-def eleven(data: Path) -> dict[str, Case]:
-    """Return the sets with manual gates."""
-    return {name: load(data / ("gated" if name in GATED else "whole") / f"{name}.npz") for name in GATED + WHOLE}
+def gated_sets(data: Path) -> dict[str, Case]:
+    """Return the sets with manual gates that the folder has."""
+    paths = [path for folder in ("gated", "whole") for path in sorted((data / folder).glob("*.npz"))]
+    return {path.stem: load(path) for path in paths if path.stem != RARE}
 
 
 def study_of(name: str) -> str:

@@ -45,10 +45,11 @@ def main() -> None:
     parser.add_argument("--earlier")
     options = parser.parse_args()
     sets = {path.stem: load(path) for path in sorted(options.data.glob("*/*.npz"))}
-    cells, lineages = bcrxl(options.data)
     sets = {name: case for name, case in sets.items() if len(case[0]) >= LEAST_CELLS}
-    sets["bcrxl"] = cells.to_numpy(np.float32), lineages
-    for name in ENLARGED:
+    if (options.data / "studies" / "bcrxl").is_dir():
+        cells, lineages = bcrxl(options.data)
+        sets["bcrxl"] = cells.to_numpy(np.float32), lineages
+    for name in [name for name in ENLARGED if name in sets]:
         values, sources = enlarge(sets[name][0], MANY_CELLS)
         sets[f"{name}, enlarged"] = values, sets[name][1][sources]
 

@@ -64,3 +64,4 @@ jobs:
       - run: ruff format --check .
       - run: mypy
       - run: lint-imports
+      - run: .ci/check-script

@@ -64,19 +64,20 @@ def demo(
             _cluster(adata, names, cofactor)
             _save_figure(adata, results)
             if is_simulated:
-                _run_study(results, cells or _DEMO_CELLS)
+                write_study(results / "study", cells or _DEMO_CELLS)
         typer.echo(f"\n{_score_table(adata)}\n\nThe figure is {out / 'fmeasure.png'}, with a PDF beside it.")
         if is_simulated:
-            typer.echo(f"The study's report is {out / 'results' / 'report.html'}. Open it in a browser.")
+            typer.echo("\nA simulated study on two days, in which a treatment raises NK cells, and pS6 in B cells:")
+            ch.workflow.run(out / "study", out=out / "results", samples=out / "study" / "samples.csv", say=typer.echo)
+            typer.echo(f"\nThe study's report is {out / 'results' / 'report.html'}. Open it in a browser.")
 
 
-def _run_study(folder: Path, n_cells: int) -> None:
-    typer.echo("\nSimulating a study on two days, in which a treatment raises NK cells, and pS6 in B cells")
-    events, study = ch.datasets.study_simulated(n_cells), folder / "study"
+def write_study(study: Path, n_cells: int) -> None:
+    """Write a simulated study as FCS files, with its sheet among them."""
+    events = ch.datasets.study_simulated(n_cells)
     ch.io.write_fcs(events, study, obs=[])
     sheet = obs_of(events)[["sample", "donor", "condition", "batch"]].drop_duplicates()
     ch.io.write_csv(sheet.rename(columns={"sample": "file"}).set_index("file"), study / "samples.csv")
-    ch.workflow.run(study, out=folder / "results", samples=study / "samples.csv", say=typer.echo)
 
 
 def _unused_folder(name: str) -> Path:

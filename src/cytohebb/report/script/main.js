@@ -28,7 +28,9 @@ function bestAxes() {
     branchOf(range(N_LEAVES).filter((leaf) => !choice.leaves.includes(leaf))),
   ]);
   /** @param {number} marker */
-  const gap = (marker) => Math.abs((medians[marker] ?? 0) - (rest[marker] ?? 0));
+  const excess = (marker) => (medians[marker] ?? 0) - (rest[marker] ?? 0);
+  /** What cells have says more than what they lack. @param {number} marker */
+  const gap = (marker) => Math.max(excess(marker), -excess(marker) / 3);
   const best = range(study.nTypeMarkers).sort((a, b) => gap(b) - gap(a));
   return [best[0], best[1] ?? best[0]];
 }
