@@ -26,3 +26,10 @@ def test_a_real_file_has_spillover_until_it_is_compensated(data_dir):
     assert list(ch.get.spillover(adata)["verdict"]).count("under-compensated") > 5
     ch.pp.compensate(adata)
     assert ch.get.spillover(adata).empty
+
+
+def test_losing_a_marker_is_no_overcompensation(data_dir):
+    """The brightest CD8 cells lack CD26, which most others have. CCR4 really falls below zero as CD45RA rises."""
+    ch.pp.clean(adata := ch.io.read_fcs(data_dir / "studies/aurora_tcells"))
+    ch.pp.compensate(adata)
+    assert ch.get.spillover(adata)[["source", "target"]].to_numpy().tolist() == [["CD45RA", "CCR4"]]

@@ -2,6 +2,7 @@ import anndata
 import numpy as np
 import pandas as pd
 import pytest
+from anndata import AnnData
 
 import cytohebb as ch
 
@@ -90,3 +91,19 @@ def test_real_beads_are_found(data_dir):
         channel.partition("|")[0] for channel in CHANNELS[2:7]
     ]
     assert adata.uns["beads"]["files"]["n_beads"].between(50, 110).all()
+
+
+@pytest.mark.parametrize("names", [["BC1", "BC2", "BC3", "BC4"], ["CD2", "CD5", "CD7", "CD45"]])
+def test_debris_with_the_metals_of_beads_is_no_bead(names):
+    rng, is_debris = np.random.default_rng(0), np.arange(5000) < 100
+    values = np.c_[rng.lognormal(7, 0.3, (5000, 4)), rng.lognormal(np.where(is_debris, 2, 6), 0.1)].astype("f4")
+    var = pd.DataFrame({"channel": ["La139Di", "Pr141Di", "Tb159Di", "Lu175Di", "Ir191Di"], "marker": [*names, "DNA1"]})
+    ch.pp.clean(events := AnnData(values, var=var.set_axis(var["marker"].to_numpy())))
+    assert events.obs["clean_reason"].value_counts().loc[lambda counts: counts > 10].to_dict() == {"debris": 100}
+
+
+def test_no_part_of_a_study_with_lanthanide_barcodes_has_beads(data_dir):
+    files = sorted((data_dir / "studies/bcrxl").glob("*.fcs"))
+    for some in (files[:14], files[12:14], files[12:13], files[14:]):
+        ch.pp.clean(events := ch.io.read_fcs(some))
+        assert not (events.obs["clean_reason"] == "bead").any()

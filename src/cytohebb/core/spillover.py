@@ -10,6 +10,7 @@ _NEAR = 0.35  # of what is removed
 _LEAST_SLOPE, _MOST_SLOPE = 0.01, 0.5
 # How far negatives must lie from their usual place, in their own standard deviations. Only a rise can be biology.
 _VISIBLE_FALL, _VISIBLE_RISE = 1.5, 2.5
+_MOST_WIDER = 2.5
 
 
 def is_compensated_already(values: NDArray[np.floating], unmixing: NDArray[np.float64]) -> bool:
@@ -57,7 +58,9 @@ def residual_spillover(values: NDArray[np.floating]) -> list[tuple[int, int, flo
         slopes, shifts = (at_top - at_dim) / (top - dim), (at_top - at_dim) / np.maximum(spread, dim_spread)
         # A marker that is expressed along with the source does not double when the source does.
         is_linear = np.abs((at_top - at_middle) / max(top - middle, 1e-9) - slopes) < 0.35 * np.abs(slopes)
-        is_visible = (shifts < -_VISIBLE_FALL) & (at_top < 0) | (shifts > _VISIBLE_RISE)
+        # Where most dim cells are positive, they spread far wider than negatives, and a fall from them is biology.
+        has_fallen = (shifts < -_VISIBLE_FALL) & (at_top < 0) & (dim_spread < _MOST_WIDER * spread)
+        is_visible = has_fallen | (shifts > _VISIBLE_RISE)
         is_plausible = (np.abs(slopes) > _LEAST_SLOPE) & (np.abs(slopes) < _MOST_SLOPE)
         for target in np.flatnonzero(is_linear & is_visible & is_plausible).tolist():
             found.append((source, target, float(slopes[target]), float(shifts[target])))

@@ -25,6 +25,7 @@ _BEAD_MASSES = ((140, 151, 153, 165, 175), (89, 115, 140, 159, 175, 209), (139, 
 _EMPTY = 10.0  # no stained cell has fewer ions
 _BLOCK_ROWS = 65_536
 Rows = NDArray[np.intp]
+_LEAST_WITHOUT_DNA = 0.25  # of the events that shine as beads do; the others have a cell stuck to them
 
 
 class Events:
@@ -92,9 +93,11 @@ class Events:
     def bead_columns(self, rows: Rows) -> list[int]:
         """Return the channels in which beads shine among these events, or [] if there are no beads."""
         masses, named = channel_masses(self.adata), self.of_kind("bead")
-        sets = [[column for column, mass in enumerate(masses) if mass in each] for each in _BEAD_MASSES]
+        free = sorted(set(range(len(masses))) - set(self.of_kind("barcode")))
+        sets = [[column for column in free if masses[column] in each] for each in _BEAD_MASSES]
         candidates = sorted({*named, *(column for each in sets for column in each)})
-        counts = self.linear.values(candidates, rows)[self.lacks_dna(rows)]
+        every, lacks_dna = self.linear.values(candidates, rows), self.lacks_dna(rows)
+        counts = every[lacks_dna]
         is_lit = dict(zip(candidates, (counts > BEAD_COUNTS).T, strict=True))
         # Cells have no cerium. The other metals are on antibodies too, so it takes several, and events without DNA.
         seeds = [[column] for column in sorted(named, key=lambda column: masses[column] != 140)]
@@ -102,6 +105,10 @@ class Events:
         for seed in seeds + [each for each in lit if len(each) >= 3 and self.dna is not None]:
             beads = counts[np.all([is_lit[column] for column in seed], axis=0)]
             if len(beads) < LEAST_BEADS:
+                continue
+            # Debris carries its sample's barcodes and antibodies, and so do far more cells.
+            n_alike = (every[:, list(map(candidates.index, seed))] > BEAD_COUNTS).all(axis=1).sum()
+            if len(seed) > 1 and len(beads) < _LEAST_WITHOUT_DNA * n_alike:
                 continue
             levels, logs = np.median(beads, axis=0), np.log(np.maximum(beads, 1))
             if len(seed) == 1 or centre_and_spread(logs[:, candidates.index(seed[0])])[1] < 0.5:
