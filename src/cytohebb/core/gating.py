@@ -23,6 +23,7 @@ _MOST_INSIDE, _MOST_NEAR, _MOST_FAR = 2_500, 5_000, 2_500
 # What a slanted side, and a whole gate, must add to the measure
 _PRICE_OF_SIDE, _PRICE_OF_GATE = 0.002, 0.002
 _EARLY_CAUTION = 0.15  # of the cost of letting others in, which later gates may yet remove
+_LEAST_KEPT, _EASINGS = 0.85, (1, 3, 10, 30, 100)
 
 
 class Gate(NamedTuple):
@@ -98,7 +99,7 @@ def fit_chain(task: Task, start: list[Gate], n_gates: int) -> tuple[list[Gate], 
     """Add at least one gate to those given, up to this many in all. Return the chain and its measure."""
     gates = list(start)
     while len(gates) < n_gates:
-        gates.append(best_gate(task, gates, 1 if len(gates) == n_gates - 1 else _EARLY_CAUTION, 0.9))
+        gates.append(_next_gate(task, gates, 1 if len(gates) == n_gates - 1 else _EARLY_CAUTION))
     for _ in range(2):
         for place in range(len(start), len(gates)):
             others, measure = gates[:place] + gates[place + 1 :], task.measure(task.passing(gates))
@@ -114,6 +115,16 @@ def fit_chain(task: Task, start: list[Gate], n_gates: int) -> tuple[list[Gate], 
     while left:
         ordered.append(left.pop(int(np.argmin([task.weights @ task.passing([*ordered, gate]) for gate in left]))))
     return ordered, task.measure(task.passing(ordered))
+
+
+def _next_gate(task: Task, gates: list[Gate], caution: float) -> Gate:
+    """Find a gate that keeps most of the wanted cells. For a rare population, full caution would rather keep none."""
+    n_reaching = task.weights @ (task.passing(gates) & task.is_wanted)
+    for easing in _EASINGS:
+        gate = best_gate(task, gates, caution / easing, 0.9)
+        if task.weights @ (task.passing([*gates, gate]) & task.is_wanted) >= _LEAST_KEPT * n_reaching:
+            break
+    return gate
 
 
 def best_gate(task: Task, others: list[Gate], caution: float, measure: float) -> Gate:
