@@ -63,7 +63,8 @@ def idea() -> None:
     )
     profile.spines[["top", "right", "left"]].set_visible(False)
     ch.pl.hierarchy(marrow, ax=tree)
-    tree.set_title("3. A tree holds every level", pad=18)
+    tree.set_title("", loc="right")
+    tree.set_title("3. A tree holds every level")
     save(figure, "rhlc")
 
 
