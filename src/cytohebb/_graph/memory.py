@@ -24,8 +24,8 @@ def require_memory(shape: tuple[int, ...], k: int, *, clustering: bool) -> None:
         raise with_remedies(
             MemoryError,
             f"{n_cells:,} cells with k={k} need about {needed / 1e9:.1f} GB, and this machine or job has "
-            f"{room / 1e9:.1f} GB to give, enough for about {n_cells * max(room, 0) // needed:,}. Cluster a sketch, "
-            "which keeps rare populations, and label all cells from it: ",
+            f"{room / 1e9:.1f} GB to give, enough for about {n_cells * max(room, 0) // needed:,}. Use a sketch, "
+            "which keeps rare populations: ",
             python="ch.tl.rhlc(adata, sketch=True), or ch.pp.sketch and then ch.tl.transfer.",
             option="--sketch.",
         )

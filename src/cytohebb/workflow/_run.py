@@ -42,7 +42,7 @@ _METHODS: dict[str, Callable[..., Any]] = {"rhlc": partial(tl.rhlc, sketch=True)
 def run(source: Settings | PathLike, *, say: Say | None = None, **settings: Any) -> Results:
     """Take a folder of FCS files to clusters, tables, labelled FCS files, a model and a report, as the command does.
 
-    Up to 3 million events are clustered all at once, in about 2 GB for each million. More go through a sketch, in
+    Up to 3 million events are held in memory and clustered all at once. More go through a sketch, in
     memory that does not grow with the study. See :doc:`/command-line`.
 
     Parameters

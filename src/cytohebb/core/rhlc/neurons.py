@@ -1,6 +1,6 @@
 """Coupled Rulkov neurons (Rulkov 2002), one for each cell.
 
-With the input  c = coupling · Σⱼ ŵᵢⱼ (xⱼ - xᵢ),  rows of ŵ summing to 1, and  u = y + c:
+With the input  c = coupling · Σⱼ ŵᵢⱼ (xⱼ - xᵢ)  over its synapses, whose ŵ sum to 1, and  u = y + c:
 
     x' = ALPHA / (1 - x) + u    if x ≤ 0
          ALPHA + u              if 0 < x < ALPHA + u
