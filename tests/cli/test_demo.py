@@ -62,7 +62,7 @@ def test_simulated_demo(cwd):
     report = (out / "results" / "report.html").read_text(encoding="utf-8")
     assert "2 of 2 aligned" in report
     assert re.search(r"B cells\), pS6 .* in treated, against", report)
-    assert ch.workflow.Settings.read(out / "results" / "settings.toml").folder.samefile(out / "study")
+    assert ch.workflow.Settings.read(out / "results" / "settings.toml", out="again").folder.samefile(out / "study")
     assert plt.imread(out / "fmeasure.png").std() > 0
     written, simulated = ch.io.read_gated_fcs(out / "fcs"), ch.datasets.marrow_simulated(2_000, noise=0)
     assert written.obs["sample"].nunique() == 1
