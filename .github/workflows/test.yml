@@ -59,7 +59,7 @@ jobs:
         with:
           python-version: "3.13"
           cache: pip
-      - run: pip install ".[dev]"
+      - run: pip install --constraint .ci/constraints.txt ".[dev]"
       - run: ruff check .
       - run: ruff format --check .
       - run: mypy

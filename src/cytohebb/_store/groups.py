@@ -152,14 +152,14 @@ def group_means(
     terms: Callable[[NDArray[np.float64]], list[np.ndarray]],
 ) -> NDArray[np.float64]:
     """Average some functions of the finite values, as terms by groups by channels."""
-    weights, sums = cell_weights(adata), 0
+    weights, sums = cell_weights(adata), np.zeros(())
     for first in range(0, adata.n_obs, _BLOCK_ROWS):
         rows = np.arange(first, min(first + _BLOCK_ROWS, adata.n_obs))
         values = dense_block(layer_values(adata, layer), rows, columns.tolist()).astype(np.float64)
         values[~(is_known := np.isfinite(values))] = 0
         members = sparse.csc_array((weights[rows], codes[rows], np.arange(len(rows) + 1)), (n_groups, len(rows)))
-        sums += np.array([members @ is_known, *(members @ (term * is_known) for term in terms(values))])
-    sizes, *totals = np.asarray(sums)
+        sums = sums + np.array([members @ is_known, *(members @ (term * is_known) for term in terms(values))])
+    sizes, *totals = sums
     return np.array(totals) / np.where(sizes > 0, sizes, np.nan)
 
 

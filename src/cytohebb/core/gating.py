@@ -84,11 +84,8 @@ def draw_task(points: Floats, is_wanted: Flags, weights: Doubles, beta: float) -
     scaled = (1 / (own.var(axis=0) + 0.05)).astype(np.float32)
     distances = ((points * points) @ scaled - 2 * points @ (own.mean(axis=0) * scaled))[outside]
     # Those within the wanted cells' own reach decide where the borders run.
-    is_near = (
-        distances <= np.quantile(distances, min(max(3 * len(inside), _MOST_NEAR) / len(outside), 1))
-        if len(outside)
-        else []
-    )
+    reach = np.quantile(distances, min(max(3 * len(inside), _MOST_NEAR) / len(outside), 1)) if len(outside) else 0
+    is_near = distances <= reach
     parts = [(inside, _MOST_INSIDE), (outside[is_near], _MOST_NEAR), (np.delete(outside, is_near), _MOST_FAR)]
     rows = np.concatenate([part[:most] for part, most in parts])
     factors = np.concatenate([np.full(len(part[:most]), max(len(part) / most, 1)) for part, most in parts])

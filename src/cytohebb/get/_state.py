@@ -162,7 +162,8 @@ def read_states(
         shares, spreads = group_states(adata, codes, counts.size, columns, limits).values()
         codes, sizes = np.arange(counts.size), counts.to_numpy(float).T.ravel()
     weights, sums = sizes[:, None] * np.isfinite(medians), np.zeros((4, counts.size, len(columns)))
-    for total, each in zip(sums, (1, medians, shares, spreads**2), strict=True):
+    terms: list[np.ndarray] = [np.ones(1), medians, shares, spreads**2]
+    for total, each in zip(sums, terms, strict=True):
         np.add.at(total, codes, np.nan_to_num(weights * each))
     return States(*sums.reshape(4, counts.shape[1], len(counts), -1).transpose(0, 1, 3, 2))
 
