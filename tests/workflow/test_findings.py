@@ -1,4 +1,6 @@
+import numpy as np
 import pandas as pd
+from anndata import AnnData
 
 import cytohebb as ch
 from cytohebb.workflow._findings import find
@@ -41,3 +43,16 @@ def test_a_cluster_with_nearly_everything_and_a_harsh_cleaning(write_sample):
     write_sample("fcs/a.fcs", [900, 0, 100, 0, 0])
     assert "Cluster 0 holds 90% of the cells" in attention()
     assert "Check its cuts" in attention(overwrite=True, cuts={"debris": 920})
+
+
+def test_doubtful_compensation_points_at_its_two_markers():
+    rng, n = np.random.default_rng(0), 6000
+    signal = np.eye(4)[rng.integers(4, size=n), :3] * rng.lognormal(10, 0.4, (n, 3))
+    signal[:, 0] += 0.08 * signal[:, 2]
+    var = pd.DataFrame({"channel": ["FITC-A", "PE-A", "APC-A"]}, ["CD3", "CD4", "CD8"])
+    events = AnnData((signal + rng.normal(0, 80, (n, 3))).astype("f4"), var=var.assign(marker=var.index))
+    events.obs["sample"] = "a"
+    ch.io.write_fcs(events, "fcs", obs=[])
+    [doubt] = [each for each in find(ch.workflow.run("fcs", out="out")).attention if "compensation" in each.text]
+    assert "CD8 into CD3 (under-compensated" in doubt.text
+    assert doubt.markers == (2, 0)

@@ -65,14 +65,14 @@ def _marker(cells: AnnData, column: int, name: str, values: NDArray[np.floating]
     return {"name": name, "ticks": _rounded(ticks), "labels": labels} | ends
 
 
-def _counts(results: Results, tree: Branching, samples: pd.Index) -> NDArray[np.floating]:
+def _counts(results: Results, tree: Branching, samples: pd.Index) -> np.ndarray:
     """Count leaves by samples. A sketch's estimates are scaled to each population's true count in each sample."""
     cells, n_leaves = results.cells, len(tree.parents) + 1
     places = tree.leaves * len(samples) + cells.obs["sample"].cat.set_categories(samples).cat.codes.to_numpy(np.int64)
     counts = np.bincount(places, cell_weights(cells), n_leaves * len(samples)).reshape(n_leaves, -1)
     numbers = np.array([*results.model.fitted.clusters, UNASSIGNED])[[*tree.clusters, -1]]
     members = results.model.populations | {UNASSIGNED: [UNASSIGNED]}
-    for name, true in get.frequencies(results.tally, results.key, counts=True, sheet=False).items():
+    for name, true in results.counts.items():
         own = np.isin(numbers, members[str(name)])
         shares = counts[own] + 1e-9 * (counts[own].sum(axis=1, keepdims=True) + 1)  # where the sketch has none
         counts[own] = shares / shares.sum(axis=0) * true.reindex(samples, fill_value=0).to_numpy()
@@ -131,7 +131,7 @@ def _state(results: Results, names: list[str], markers: list[dict[str, Any]], sa
     if tests is not None and len(tests):
         shown = list(tests.groupby("marker", observed=True)["fdr"].min().sort_values(kind="stable").index)
     places = sorted(map(names.index, shown[: max(1, _MOST_MEDIANS // (len(populations) * len(samples)))]))
-    table = get.medians(results.tally, results.key, by="sample")[[names[place] for place in places]]
+    table = results.tables["medians_by_sample"][[names[place] for place in places]]
     medians = table.reindex(pd.MultiIndex.from_product([populations, samples])).to_numpy()
     levels = np.nan_to_num(_levels(medians, [markers[place] for place in places], _MISSING - 1), nan=_MISSING)
     return {"markers": places, "medians": _packed(levels.reshape(len(populations), len(samples), -1).mT, "u1")}
@@ -157,7 +157,7 @@ def exploration(results: Results) -> dict[str, Any]:
         }
         for number, each in model.fitted.clusters.items()
     ]
-    samples = pd.Index(results.tables["counts"].index.astype(str))
+    samples = pd.Index(results.counts.index.astype(str))
     mapped = rows[: np.isfinite(cells.obsm[MAP][:, 0]).sum()]
     places = np.asarray(cells.obsm[MAP])[mapped]
     places = 0.015 + 0.97 * (places - places.min(axis=0)) / (np.ptp(places, axis=0) + 1e-9)

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from .. import get
-from .._store.groups import TALLY, value_per_group
+from .._store.groups import value_per_group
 from .._store.labels import UNASSIGNED
 from .._utils.names import list_some
 from ._results import Results
+from ._telling import count_events
 
 FDR = 0.05
 _MOST_LISTED = 6
@@ -47,7 +47,7 @@ class Findings(NamedTuple):
 
 def find(results: Results) -> Findings:
     """Put a run's results in words."""
-    shares = get.frequencies(results.tally, results.key, sheet=False).drop(columns=UNASSIGNED, errors="ignore")
+    shares = results.counts.div(results.counts.sum(axis=1), axis="index").drop(columns=UNASSIGNED, errors="ignore")
     attention = [*_odd_samples(results, shares), *_concerns(results), *_odd_clusters(results, shares)]
     return Findings(attention, list(_main_populations(results, shares)), list(_differences(results)))
 
@@ -98,7 +98,7 @@ def _sentence(text: str) -> str:
 
 
 def _odd_samples(results: Results, shares: pd.DataFrame) -> Iterator[Finding]:
-    sizes = get.frequencies(results.tally, results.key, counts=True, sheet=False).sum(axis=1)
+    sizes = results.counts.sum(axis=1)
     if len(small := sizes[sizes < _FEW_CELLS * sizes.median()]):
         listed = list_some([f"{name} ({size:,})" for name, size in small.items()])
         yield Finding(f"Far fewer cells than the usual {sizes.median():,.0f} are left in {listed}.", "cleaning")
@@ -121,17 +121,14 @@ def _odd_samples(results: Results, shares: pd.DataFrame) -> Iterator[Finding]:
 
 
 def _concerns(results: Results) -> Iterator[Finding]:
-    choices, totals = results.record.choices, results.tally.uns[TALLY]["files"].sum()
-    if spillover := choices.get("Spillover"):
-        names = list(enumerate(results.model.fitted.recipe.markers.types_first))
-        pairs = {spillover.find(f" {source} into {target} ("): (x, y) for x, source in names for y, target in names}
-        first = min(pairs, key=lambda place: (place < 0, place))
-        yield Finding(f"The compensation is doubtful: {spillover}.", "explore", markers=pairs[first])
+    choices, (n_events, flagged) = results.record.choices, count_events(results.tally)
+    if "Spillover" in choices:
+        markers = tuple(map(results.model.fitted.recipe.markers.types_first.index, results.record.doubtful_pair))
+        yield Finding(f"The compensation is doubtful: {choices['Spillover']}.", "explore", markers=markers)
     for subject, (opening, section) in _CONCERNS.items():
         if subject in choices:
             yield Finding(_sentence(opening + choices[subject]), section)
-    flagged = totals.drop(["events", "also in a smaller gate", "labelled"], errors="ignore").sum()
-    if flagged > _MUCH_REMOVED * totals["events"]:
+    if flagged.sum() > _MUCH_REMOVED * n_events:
         yield Finding(f"The cleaning {choices['Cleaning']}. Check its cuts.", "cleaning")
     if batches := choices.get("Batches"):
         is_corrected = "batches" in results.cells.uns

@@ -30,6 +30,7 @@ class Record(BaseModel, defer_build=True):
     is_applied: bool  # the clusters are those of an earlier run
     exports: dict[str, str]  # a file that each FCS file came from
     gates: list[str]  # in the order of their numbers in those files
+    doubtful_pair: list[str] = []  # the markers with the worst sign of spillover
     written: list[str] = []
 
     @classmethod

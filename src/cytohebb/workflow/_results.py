@@ -78,6 +78,11 @@ class Results:
     model: Model
     record: Record
 
+    @property
+    def counts(self) -> pd.DataFrame:
+        """The table "counts" without the columns of the sample sheet."""
+        return self.tables["counts"].iloc[:, -len(self.tally.obs[self.key].cat.categories) :]
+
 
 def add_map(cells: AnnData, model: Model, seed: int, n_jobs: int | None) -> None:
     """Store a t-SNE of a few thousand random cells, with some more of each cluster that would hardly show."""

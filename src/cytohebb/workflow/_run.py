@@ -33,7 +33,7 @@ from ._settings import Settings, StudySettings
 from ._steps import Recipe
 from ._study import Study
 from ._suggestions import suggest
-from ._telling import tell_events, tell_names_and_fit, tell_preparation
+from ._telling import tell_events, tell_names_and_fit, tell_preparation, tell_spillover
 from ._writing import SETTINGS, write_results
 
 _METHODS: dict[str, Callable[..., Any]] = {"rhlc": partial(tl.rhlc, sketch=True), "phenograph": tl.phenograph}
@@ -123,6 +123,7 @@ def _analyse(settings: StudySettings, model: Model | None, command: list[str], s
             recipe = model.fitted.recipe.adapt(survey, settings, choices)
         cells = study.gather(recipe.apply, recipe.markers.clustered, draft, choices)
         tell_preparation(cells, recipe, choices)
+        doubtful_pair = tell_spillover(cells, recipe.markers.types_first, choices)
         design = design.tried_on(cells, settings, choices)
         tell = partial(choices.__setitem__, "Batches")
         recipe = recipe.with_batches(
@@ -168,6 +169,7 @@ def _analyse(settings: StudySettings, model: Model | None, command: list[str], s
                 if layout.n_events
             },
             gates=gates,
+            doubtful_pair=doubtful_pair,
         )
         del study
 

@@ -1,5 +1,6 @@
 """What a run says of its events once it has seen them."""
 
+import pandas as pd
 from anndata import AnnData
 
 from .. import get
@@ -49,25 +50,36 @@ def _tell_compensation(cells: AnnData, choices: Choices) -> None:
         told = "; ".join(f"{list_some(files)}: {reason}" for reason, files in left.items())
         is_all = sum(map(len, left.values())) == len(cells.uns["files"])
         choices["Compensation"] = f"none for {told}" if is_all else f"{choices['Compensation']}, except for {told}"
+
+
+def tell_spillover(cells: AnnData, markers: list[str], choices: Choices) -> list[str]:
+    """Tell where the compensation is doubtful, and return the worst pair among some markers, if any."""
     ours = list(cells.var_names[transformed_by_us(cells)])
-    if ours and is_fluorescence(cells) and len(pairs := get.spillover(cells, markers=ours)):
-        listed = [f"{row.source} into {row.target} ({row.verdict}, {row.slope:+.1%})" for row in pairs.itertuples()]
-        choices["Spillover"] = f"check {list_some(listed)}"
+    if not (ours and is_fluorescence(cells) and len(pairs := get.spillover(cells, markers=ours))):
+        return []
+    listed = [f"{row.source} into {row.target} ({row.verdict}, {row.slope:+.1%})" for row in pairs.itertuples()]
+    choices["Spillover"] = f"check {list_some(listed)}"
+    return next((pair for pair in pairs[["source", "target"]].to_numpy().tolist() if set(pair) <= set(markers)), [])
+
+
+def count_events(tally: AnnData) -> tuple[int, pd.Series]:
+    """Return the number of distinct events, and of those that were left out for each reason."""
+    totals, twice = tally.uns[TALLY]["files"].sum(), "also in a smaller gate"
+    return totals["events"] - totals.get(twice, 0), totals.drop(["events", twice, "labelled"], errors="ignore")
 
 
 def tell_events(cells: AnnData, tally: AnnData, study: Study, choices: Choices) -> None:
-    totals, n_unassigned = tally.uns[TALLY]["files"].sum(), tally.uns[TALLY]["sizes"]["n_cells"][UNASSIGNED]
-    n_events = totals["events"] - totals.get("also in a smaller gate", 0)
-    flagged = totals.drop(["events", "also in a smaller gate", "labelled"], errors="ignore")
+    (n_events, flagged), n_labelled = count_events(tally), tally.uns[TALLY]["files"]["labelled"].sum()
+    n_unassigned = tally.uns[TALLY]["sizes"]["n_cells"][UNASSIGNED]
     if "cuts" in (cleaning := cells.uns.get("clean", {})) and cleaning["cuts"].empty and not flagged.any():
         choices["Cleaning"] = "none, for lack of the channels or events for it"
     elif cleaning or NO_BARCODE in flagged:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in flagged.items() if count)
         summary = f"left out {flagged.sum():,} of {n_events:,} events ({flagged.sum() / n_events:.1%})"
         choices["Cleaning"] = f"{summary}: {reasons}" if reasons else summary
-    if study.settings.cells_per_sample is None and (n_unreadable := n_events - flagged.sum() - totals["labelled"]):
+    if study.settings.cells_per_sample is None and (n_unreadable := n_events - flagged.sum() - n_labelled):
         choices["Unreadable"] = f"left out {n_unreadable:,} events with a NaN or infinite marker"
-    choices["Labelled"] = f"{totals['labelled']:,} cells, of which {n_unassigned:,} fit no cluster"
+    choices["Labelled"] = f"{n_labelled:,} cells, of which {n_unassigned:,} fit no cluster"
 
 
 def tell_names_and_fit(results: Results, choices: Choices) -> None:
