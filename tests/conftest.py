@@ -1,3 +1,4 @@
+import gc
 import os
 import struct
 from pathlib import Path
@@ -10,6 +11,25 @@ import pytest
 from anndata import AnnData
 
 matplotlib.use("agg")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection would walk through all the libraries
+
+
+@pytest.fixture
+def without_pictures(monkeypatch):
+    """The map and the report take most of a small run's time, and the command's tests cover them."""
+    monkeypatch.setattr("cytohebb.workflow._writing.WRITERS", [])
+    monkeypatch.setattr("cytohebb.tl.tsne", lambda adata, **_: adata.obsm.update(X_tsne=adata.X[:, :2]))
+
+
+@pytest.fixture(params=[False, True], ids=["all cells", "sketch"])
+def sketch(request):
+    """Whether a run goes through a sketch. Only the one that does draws its report."""
+    if not request.param:
+        request.getfixturevalue("without_pictures")
+    return request.param
 
 
 @pytest.fixture(scope="session")

@@ -260,6 +260,7 @@ def test_the_plots_show_the_table(cells):
     )
 
 
+@pytest.mark.usefixtures("without_pictures")
 def test_a_run_reads_its_design_from_the_sheet_and_a_sketch_gives_the_same(cells, tmp_path):
     files = ch.io.write_fcs(cells, tmp_path / "in", obs=[])
     sheet = (
@@ -288,6 +289,7 @@ def test_a_run_reads_its_design_from_the_sheet_and_a_sketch_gives_the_same(cells
     ("name", "lineage", "marker", "fdr"),
     [("bcrxl", "B cells", "pS6", 0.01), ("aurora_tcells", "CD4 T cells", "TNFa", 0.05)],
 )
+@pytest.mark.usefixtures("without_pictures")
 def test_known_responses_are_found_with_nothing_but_the_sheet(data_dir, tmp_path, name, lineage, marker, fdr):
     folder = data_dir / "studies" / name
     tables = ch.workflow.run(folder, samples=folder / "samples.csv", out=tmp_path / "out").tables

@@ -132,7 +132,6 @@ def write_study(folder, batches, conditions, seed=0):
     return {"samples": folder / "sheet.csv", "out": folder / "out"}
 
 
-@pytest.mark.parametrize("sketch", [False, True])
 def test_a_run_corrects_and_its_model_takes_new_batches(tmp_path, sketch):
     first = ch.workflow.run(tmp_path / "old", **write_study(tmp_path / "old", "aabb", "xyxy"), sketch=sketch)
     assert first.record.choices["Batches"].startswith("2 of 2 aligned")
@@ -155,6 +154,7 @@ def test_a_run_corrects_and_its_model_takes_new_batches(tmp_path, sketch):
     assert (predicted == "0").mean() == pytest.approx(0.4, abs=0.04)
 
 
+@pytest.mark.usefixtures("without_pictures")
 def test_a_run_neither_corrects_nor_tests_where_batch_and_condition_coincide(tmp_path):
     results = ch.workflow.run(tmp_path, **write_study(tmp_path, "aabb", "xxyy"))
     assert "not corrected" in results.record.choices["Batches"]
@@ -163,6 +163,7 @@ def test_a_run_neither_corrects_nor_tests_where_batch_and_condition_coincide(tmp
     np.testing.assert_array_equal(results.cells.X, ch.io.read_fcs(tmp_path).X)
 
 
+@pytest.mark.usefixtures("without_pictures")
 def test_a_run_says_when_clusters_follow_the_date(fcs_file, tmp_path):
     for seed, day in enumerate([1, 1, 2, 2]):
         values = sample("a", seed, n=500).X + 3 * (day == 2)

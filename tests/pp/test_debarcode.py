@@ -99,7 +99,6 @@ def test_cutoffs_can_be_given_and_yields_are_drawn(tmp_path):
         assert panel.get_title() == f"A1: {n_assigned} events ({n_assigned / len(own):.0%})"
 
 
-@pytest.mark.parametrize("sketch", [False, True])
 def test_a_run_takes_barcodes_for_samples_and_can_be_named_and_applied(fcs_file, tmp_path, sketch):
     (tmp_path / "in").mkdir()
     expected = {}

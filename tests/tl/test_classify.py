@@ -101,6 +101,7 @@ def test_a_bad_table_is_refused(cells, table, message):
     assert "cell_type" not in cells.obs
 
 
+@pytest.mark.usefixtures("without_pictures")
 def test_a_run_suggests_only_what_the_panel_defines(cells, tmp_path):
     ch.io.write_fcs(cells, tmp_path / "in", obs=[])
     results = ch.workflow.run(tmp_path / "in", out=tmp_path / "out")

@@ -139,7 +139,8 @@ def members_by_us(file, document, name):
 
 
 def members_by_flowkit(file, document, name):
-    flowkit = pytest.importorskip("flowkit")
+    import flowkit
+
     if document.suffix == ".wsp":
         workspace = flowkit.Workspace(
             str(document), fcs_samples=[flowkit.Sample(str(file), filename_as_id=True, use_flowjo_labels=True)]
@@ -154,7 +155,12 @@ def members_by_flowkit(file, document, name):
     return flowkit.parse_gating_xml(str(document)).gate_sample(flowkit.Sample(str(file))).get_gate_membership(label)
 
 
-@pytest.mark.parametrize("members", [members_by_us, members_by_flowkit])
+@pytest.fixture(params=["cytohebb", "flowkit"])
+def members(request):
+    pytest.importorskip(request.param)
+    return members_by_flowkit if request.param == "flowkit" else members_by_us
+
+
 @pytest.mark.parametrize(
     ("transform", "matrix", "batches"),
     [(ch.pp.arcsinh, "own", False), (ch.pp.logicle, "given", False), (ch.pp.arcsinh, "own", True)],
@@ -178,10 +184,10 @@ def test_written_gates_pick_the_same_events_from_the_original_files(
         ch.io.write_gates(adata, workspace)
 
 
-@pytest.mark.parametrize("members", [members_by_us, members_by_flowkit])
 @pytest.mark.parametrize(
     "name", ["raw/omip021_raw/Donor1.fcs", "gates/flowjo/68983.fcs", "raw/cytof_raw_qc/raw_cytof.fcs"]
 )
+@pytest.mark.usefixtures("without_pictures")
 def test_the_gates_of_a_run_apply_to_real_files(data_dir, tmp_path, name, members):
     results = ch.workflow.run(data_dir / name, out=tmp_path / "out")
     cells, n_events = (

@@ -14,10 +14,8 @@ LEVELS = np.array(
 
 
 @pytest.fixture(autouse=True)
-def without_pictures(monkeypatch):
-    """The map and the report take most of a small run's time, and the command's tests cover them."""
-    monkeypatch.setattr("cytohebb.workflow._writing.WRITERS", [])
-    monkeypatch.setattr("cytohebb.tl.tsne", lambda adata, **_: adata.obsm.update(X_tsne=adata.X[:, :2]))
+def _no_test_here_draws(without_pictures):
+    pass
 
 
 @pytest.fixture

@@ -45,7 +45,8 @@ def test_a_cluster_with_nearly_everything_and_a_harsh_cleaning(write_sample):
     assert "Check its cuts" in attention(overwrite=True, cuts={"debris": 920})
 
 
-def test_doubtful_compensation_points_at_its_two_markers():
+def test_doubtful_compensation_points_at_its_two_markers(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     rng, n = np.random.default_rng(0), 6000
     signal = np.eye(4)[rng.integers(4, size=n), :3] * rng.lognormal(10, 0.4, (n, 3))
     signal[:, 0] += 0.08 * signal[:, 2]
