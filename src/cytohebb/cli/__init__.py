@@ -1,5 +1,7 @@
 """The ``cytohebb`` command."""
 
+import atexit
+import gc
 import os
 import sys
 from typing import Annotated
@@ -32,5 +34,8 @@ def main(
 ) -> None:
     """Cell populations from mass and flow cytometry."""
     os.environ["MPLBACKEND"] = "agg"  # no window is wanted, and there may be no display
+    # The collector would walk through all the libraries' objects again and again, which takes a fifth of a small run.
+    gc.freeze()
+    atexit.register(gc.freeze)
     # Redirected output on Windows has no Greek letters, and markers do.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
