@@ -23,7 +23,7 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.13"
+          python-version-file: .python-version
           cache: pip
       - run: pip install ".[docs]"
       - run: sphinx-build -M html docs docs/_build --fail-on-warning

@@ -17,7 +17,7 @@ concurrency:
 
 jobs:
   test:
-    name: ${{ matrix.os }}, Python ${{ matrix.python }}, ${{ matrix.libraries }} libraries
+    name: ${{ matrix.os }}, ${{ matrix.libraries }} libraries
     runs-on: ${{ matrix.os }}
     timeout-minutes: 40
     # A fault in a library's pre-release is news for us, and no reason to hold back a change.
@@ -26,12 +26,11 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - { os: ubuntu-latest, python: "3.13", libraries: current, install: '".[test]"' }
-          - { os: macos-latest, python: "3.13", libraries: current, install: '".[test]"' }
-          - { os: windows-latest, python: "3.12", libraries: current, install: '".[test]"' }
-          - { os: ubuntu-latest, python: "3.11", libraries: FlowKit's, install: '".[test]" flowkit' }
-          - { os: ubuntu-latest, python: "3.11", libraries: oldest, install: '--resolution lowest-direct ".[test]"' }
-          - { os: ubuntu-latest, python: "3.13", libraries: pre-release, install: '--prerelease allow ".[test]"' }
+          - { os: ubuntu-latest, libraries: current, install: '".[test]"' }
+          - { os: macos-latest, libraries: current, install: '".[test]"' }
+          - { os: windows-latest, libraries: current, install: '".[test]"' }
+          - { os: ubuntu-latest, libraries: oldest, install: '--resolution lowest-direct ".[test]"' }
+          - { os: ubuntu-latest, libraries: pre-release, install: '--prerelease allow ".[test]"' }
     defaults:
       run:
         shell: bash
@@ -41,9 +40,11 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-python@v6
         with:
-          python-version: ${{ matrix.python }}
+          python-version-file: .python-version
       - run: pip install uv
       - run: uv pip install --system ${{ matrix.install }}
+      # The reference for gates asks for pandas 2, which the parts that we call do not need.
+      - run: uv pip install --system anytree bokeh lxml pyarrow && uv pip install --system --no-deps flowkit
       - run: coverage run -m pytest --numprocesses 0
       - run: coverage report --format markdown >> "$GITHUB_STEP_SUMMARY"
 
@@ -57,11 +58,14 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.13"
+          python-version-file: .python-version
           cache: pip
       - run: pip install --constraint .ci/constraints.txt ".[dev]"
       - run: ruff check .
       - run: ruff format --check .
       - run: mypy
       - run: lint-imports
-      - run: .ci/check-script
+      - uses: actions/setup-node@v5
+        with:
+          node-version-file: package.json
+      - run: npm install && npm test

@@ -25,7 +25,7 @@ class Matrix(NamedTuple):
     values: NDArray[np.floating]
     source: dict[str, Any]
 
-    def of_rows(self, rows: NDArray[Any]) -> "Matrix":
+    def of_rows(self, rows: NDArray[Any]) -> Matrix:
         """Keep some cells."""
         return self._replace(values=self.values[rows])
 

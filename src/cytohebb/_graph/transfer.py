@@ -28,7 +28,7 @@ _GREY = "#d3d3d3"
 class Transferred(NamedTuple):
     """Each cell's label and the confidence in it, the share of remote cells, and the parameters to record."""
 
-    labels: "pd.Categorical[str]"
+    labels: pd.Categorical[str]
     confidence: NDArray[np.float32]
     remote_share: float
     params: dict[str, Any]
@@ -81,7 +81,7 @@ class Labeller:
         """Label the cells of a query."""
         if (use_rep := self.params.get("use_rep")) is None:
             matrix = choose_matrix(query, list(query.var_names[self.columns_in(query)]), self.params.get("layer"))
-        elif np.shape(query.obsm.get(use_rep, ()))[1:] == self.reference.centre.shape:
+        elif use_rep in query.obsm and query.obsm[use_rep].shape[1:] == self.reference.centre.shape:
             matrix = choose_matrix(query, use_rep=use_rep)
         else:
             raise KeyError(

@@ -57,7 +57,7 @@ def read_samples(adata: AnnData, key: str) -> tuple[NDArray[np.int64], list[str]
     return read_groups(adata, key, NO_VALUE)
 
 
-def names_of(column: pd.Series) -> "pd.Categorical[str]":
+def names_of(column: pd.Series) -> pd.Categorical[str]:
     """Return a column's values as text."""
     codes, values = pd.factorize(column)
     return pd.Categorical.from_codes(codes, pd.Index([f"{v:g}" if isinstance(v, float) else str(v) for v in values]))

@@ -40,7 +40,7 @@ def read_labels(adata: AnnData, key: str, blank: Collection[str] = NO_LABEL) -> 
     return labels.codes.astype(np.int64), [str(name) for name in labels.categories]
 
 
-def by_falling_size(groups: NDArray[np.integer], weights: NDArray[np.float64]) -> "pd.Categorical[str]":
+def by_falling_size(groups: NDArray[np.integer], weights: NDArray[np.float64]) -> pd.Categorical[str]:
     """Name groups "0", "1", ... by falling size; negative numbers become the last category, "unassigned"."""
     assigned = groups >= 0
     sizes = np.bincount(groups[assigned], weights[assigned])

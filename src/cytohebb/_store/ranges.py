@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from .._panel.channels import channel_kinds, default_markers, is_from_cytometer
 from .._panel.technology import is_fluorescence
-from .._utils.layers import dense_rows, layer_values
+from .._utils.layers import dense_rows, layer_values, obs_of
 from .._utils.names import list_some
 from . import record
 from .versions import read_entry
@@ -55,7 +55,7 @@ def transformed_files(adata: AnnData) -> dict[str, NDArray[np.bool_]]:
     markers = default_markers(adata)
     if not is_from_cytometer(adata) or not adata.n_obs or transformed_by_us(adata)[markers].any():
         return {}
-    files = pd.Categorical(adata.obs.get("file", [""]))
+    files = pd.Categorical(obs_of(adata).get("file", [""]))
     n_rows = max(_SURVEYED, _SURVEYED_PER_FILE * len(files.categories))
     values, is_flow = _survey(adata, None, n_rows), is_fluorescence(adata)
     codes = pd.Series(np.broadcast_to(files.codes, adata.n_obs)[_some_rows(adata, n_rows)])

@@ -2,9 +2,7 @@
 
 from collections.abc import Callable
 from textwrap import indent
-from typing import Any, TypeVar
-
-F = TypeVar("F", bound=Callable[..., Any])
+from typing import Any
 
 _MATRIX = """\
 markers
@@ -61,7 +59,7 @@ copy
 }
 
 
-def with_shared_text(function: F) -> F:
+def with_shared_text[F: Callable[..., Any]](function: F) -> F:
     """Fill in the shared texts, such as ``{matrix}``, each alone on a line of the docstring."""
     lines = []
     for line in (function.__doc__ or "").splitlines():

@@ -1,13 +1,11 @@
 """Errors whose remedy reads differently in Python and in a run's settings."""
 
-from typing import TypeVar
 
-_Error = TypeVar("_Error", bound=Exception)
 # The errors by which the package refuses its input
 REFUSALS = (ImportError, KeyError, MemoryError, OSError, ValueError)
 
 
-def with_remedies(kind: type[_Error], problem: str, *, python: str, option: str) -> _Error:
+def with_remedies[E: Exception](kind: type[E], problem: str, *, python: str, option: str) -> E:
     """Return an error that ends with the remedy for Python, and also knows that for the command."""
     error = kind(f"{problem}{python}")
     vars(error)["for_command"] = f"{problem}{option}"

@@ -8,11 +8,9 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
 
 from tqdm import tqdm
 
-T = TypeVar("T")
 _given: ContextVar[set[str] | None] = ContextVar("given", default=None)
 
 
@@ -44,7 +42,7 @@ def warning(message: str) -> None:
         print(f"WARNING: {message}", file=sys.stderr)
 
 
-def progress(steps: Iterable[T], description: str, *, total: int | None = None, unit: str = "step") -> Iterable[T]:
+def progress[T](steps: Iterable[T], description: str, *, total: int | None = None, unit: str = "step") -> Iterable[T]:
     """Iterate, with a bar that appears once the work has taken two seconds, unless the verbosity is "error"."""
     scanpy = sys.modules.get("scanpy")
     silent = scanpy is not None and scanpy.settings.verbosity == scanpy.Verbosity.error

@@ -3,9 +3,8 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any
 
-T = TypeVar("T")
 _decided: ContextVar[dict[str, Any] | None] = ContextVar("decided", default=None)
 
 
@@ -19,7 +18,7 @@ def sharing(decisions: dict[str, Any]) -> Iterator[None]:
         _decided.reset(token)
 
 
-def for_the_study(step: str, decide: Callable[[], T]) -> T:
+def for_the_study[T](step: str, decide: Callable[[], T]) -> T:
     """Return a step's shared decision, or else make it."""
     if (decisions := _decided.get()) is None:
         return decide()

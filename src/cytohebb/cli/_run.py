@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import typer
 
@@ -12,7 +12,6 @@ from ..workflow._settings import Settings, StudySettings, option_of
 from ._errors import errors_as_messages
 from ._options import read_cuts, read_markers, read_renames
 
-_Command = TypeVar("_Command", bound=Callable[..., None])
 # These are typed once for each entry.
 _PARSERS: dict[str, Callable[[list[str]], Any]] = {"markers": read_markers, "rename": read_renames, "cuts": read_cuts}
 
@@ -20,10 +19,10 @@ Results = Annotated[Path, typer.Argument(help="The folder of an earlier run's re
 Config = Annotated[Path | None, typer.Option(help="A TOML file of settings, such as a run's own. Options overrule it.")]
 
 
-def _with_options(settings: type[StudySettings], *names: str) -> Callable[[_Command], _Command]:
+def _with_options[C: Callable[..., None]](settings: type[StudySettings], *names: str) -> Callable[[C], C]:
     """Give a command these settings, or all, in place of its ``**options``."""
 
-    def decorate(command: _Command) -> _Command:
+    def decorate(command: C) -> C:
         *parameters, _ = inspect.signature(command).parameters.values()
         for name in names or settings.model_fields:
             field = settings.model_fields[name]

@@ -75,14 +75,14 @@ def _free_memory(n_events: int) -> None:
         gc.collect()
 
 
-def _here(step: Step, parts: Sequence[Part]) -> Generator[tuple[int, AnnData | Exception], None, None]:
+def _here(step: Step, parts: Sequence[Part]) -> Generator[tuple[int, AnnData | Exception]]:
     for number, part in enumerate(parts):
         yield number, _attempt(step, part)
 
 
 def _on_cluster(
     step: Step, parts: Sequence[Part], client: Any
-) -> Generator[tuple[int, AnnData | Exception], None, None]:
+) -> Generator[tuple[int, AnnData | Exception]]:
     try:
         import distributed
     except ImportError as error:

@@ -58,7 +58,7 @@ class Tree(NamedTuple):
 
 
 class _Node(NamedTuple):
-    pair: tuple["_Node", ...]
+    pair: tuple[_Node, ...]
     leaves: list[int]
     sides: tuple[str, str] = ("", "")
 

@@ -55,7 +55,7 @@ def read_cells(path: Path, fitness: Callable[[pd.DataFrame], float] = lambda cel
     if path.suffix.lower() in (".xlsx", ".xlsm"):
         try:
             book = pd.read_excel(path, None, header=None, dtype=str, keep_default_na=False, engine="openpyxl")
-        except (BadZipFile, KeyError):
+        except BadZipFile, KeyError:
             raise ValueError("it is not an Excel workbook. Save it again as .xlsx or CSV.") from None
         sheets = list(book.values())
     else:

@@ -131,7 +131,7 @@ def _scaled_range(stored_range: str, scaling: Scaling) -> dict[str, str]:
     """Carry $PnR over, since FlowJo sets its axes by it."""
     try:
         top = math.ceil(scaling(np.array(float(stored_range))))
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return {}
     return {"r": str(top)} if top > 0 else {}
 

@@ -61,13 +61,13 @@ class Plan(NamedTuple):
         """The ``obs`` columns of each sample of each file."""
         return self.files if self.samples is None else self.samples.drop(columns=NUMBER)
 
-    def skimming(self, n_events: int, seed: int) -> "Plan":
+    def skimming(self, n_events: int, seed: int) -> Plan:
         """Read only the events that `pp.subsample` would keep of each file."""
         sizes = zip(self.files["file"], (layout.n_events for layout in self.layouts), strict=True)
         picks = [np.sort(generator_for(file, seed).choice(n, min(n, n_events), replace=False)) for file, n in sizes]
         return self._replace(picks=picks)
 
-    def some(self, numbers: Sequence[int]) -> "Plan":
+    def some(self, numbers: Sequence[int]) -> Plan:
         """Return the plan for some of the files, with the channels of all, and with paths that hold on a worker."""
         data_sets = [replace(self.data_sets[n], path=self.data_sets[n].path.absolute()) for n in numbers]
         layouts, panels = [self.layouts[n] for n in numbers], [self.panels[n] for n in numbers]

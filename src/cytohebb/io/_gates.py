@@ -148,7 +148,7 @@ def _pick(wanted: str | Sequence[str], name_of: dict[GatePath, str]) -> list[Gat
     return chosen
 
 
-def _deepest(membership: dict[GatePath, NDArray[np.bool_]], name_of: dict[GatePath, str]) -> "pd.Categorical[str]":
+def _deepest(membership: dict[GatePath, NDArray[np.bool_]], name_of: dict[GatePath, str]) -> pd.Categorical[str]:
     """Ties go by the order of the gates, since their sizes would change with a subsample."""
     gates = list(membership)
     codes = np.full(len(membership[gates[0]]), -1)

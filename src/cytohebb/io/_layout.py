@@ -51,7 +51,7 @@ def _field(keywords: dict[str, str], number: int, datatype: str) -> Field:
     # The bits above the range, rounded up to a power of two, are the instrument's own flags.
     try:
         value_range = math.ceil(float(keywords.get(f"p{number}r", "").strip() or 0))
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise ValueError(f"$P{number}R is {keywords[f'p{number}r']!r}, not a number. Export it again.") from None
     used_bits = min(bits, (value_range - 1).bit_length()) if value_range > 1 else bits
     return Field(datatype, width=math.ceil(bits / 8), mask=2**used_bits - 1)

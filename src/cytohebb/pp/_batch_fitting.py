@@ -30,7 +30,7 @@ class Drawn(NamedTuple):
     values: Floats
     table: pd.DataFrame
 
-    def where(self, chosen: pd.Series) -> "Drawn":
+    def where(self, chosen: pd.Series) -> Drawn:
         """Return some of them."""
         return Drawn(self.values[chosen.to_numpy(bool)], self.table[chosen].reset_index(drop=True))
 
@@ -61,7 +61,7 @@ def find_anchors(adata: AnnData, anchors: Anchors, *, must_exist: bool = True) -
     elif (given := np.atleast_1d(np.asarray(anchors))).dtype == bool and len(given) == adata.n_obs:
         flags = given
     else:
-        samples = pd.Categorical(adata.obs.get("sample", [None] * adata.n_obs)).rename_categories(str)
+        samples = pd.Categorical(obs_of(adata).get("sample", [None] * adata.n_obs)).rename_categories(str)
         if must_exist and (unknown := [name for name in map(str, given[:20]) if name not in samples.categories]):
             raise KeyError(f"anchors: {unknown[0]!r} is neither a sample nor a column of obs. Name one or the other.")
         flags = samples.isin(given.astype(str))

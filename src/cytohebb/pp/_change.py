@@ -47,7 +47,7 @@ def writable_values(adata: AnnData, keep_raw: bool) -> NDArray[np.float32]:
         adata.layers[record.RAW] = adata.X
     current: Any = adata.X
     values = current.toarray() if sparse.issparse(current) else np.asarray(current)
-    # anndata 0.13 lists X among the layers, under None.
+    # anndata lists X among the layers, under None.
     others = [layer for name, layer in adata.layers.items() if name is not None]
     others += [] if adata.raw is None else [adata.raw.X]
     shared = any(isinstance(other, np.ndarray) and np.may_share_memory(values, other) for other in others)

@@ -142,7 +142,7 @@ def concerns(tables: Mapping[str, Any]) -> dict[str, str]:
 
 
 def _write(
-    target: Target, params: dict[str, Any], reasons: "pd.Categorical[str]", measures: pd.DataFrame | None, **tables: Any
+    target: Target, params: dict[str, Any], reasons: pd.Categorical[str], measures: pd.DataFrame | None, **tables: Any
 ) -> AnnData | None:
     log.info(f"Flagged {np.count_nonzero(reasons.codes >= 0):,} of {len(reasons):,} events.")
     fields = {"flags": reasons.isna(), "reasons": reasons, "colors": None, "measures": measures}

@@ -13,7 +13,7 @@ from .._panel.channels import channel_names, find_channel
 from .._panel.rules import uncompensated_name
 from .._store.files import file_records, rows_by
 from .._utils.errors import with_remedies
-from .._utils.layers import dense_rows
+from .._utils.layers import dense_rows, var_of
 from .._utils.names import storable_keys
 from ..core.spillover import is_compensated_already
 from ..io._keywords import parameter_values
@@ -43,7 +43,7 @@ def plan_compensation(adata: AnnData, values: Any, matrix: Matrix | None, *, che
     for file, rows in rows_by(adata, "file").items():
         record, name = records.get(file, {}), file or "adata"
         if given is None and has_compensated_names(adata, record):
-            marked = np.flatnonzero(adata.var.get("is_marker", np.ones(adata.n_vars))).tolist()
+            marked = np.flatnonzero(var_of(adata).get("is_marker", np.ones(adata.n_vars))).tolist()
             plans.append(Plan(name, rows, marked, np.empty(0), "the channels' names say that they are compensated"))
             continue
         if given is None and "spill_problem" in record:

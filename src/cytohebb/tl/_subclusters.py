@@ -21,7 +21,7 @@ class Restriction(NamedTuple):
     categories: list[str]
     key: str
 
-    def labels(self, adata: AnnData, groups: NDArray[np.integer]) -> "pd.Categorical[str]":
+    def labels(self, adata: AnnData, groups: NDArray[np.integer]) -> pd.Categorical[str]:
         """Name the groups of the cells inside as scanpy does, such as "3,0" and "3,1", and keep the other labels."""
         weights, (codes, outer) = cell_weights(adata), read_groups(adata, self.key)
         inner = by_falling_size(groups, weights[self.inside])

@@ -45,9 +45,13 @@ def _levels(values: NDArray[np.floating], markers: list[dict[str, Any]], top: in
     return np.rint((values - lows) * (255 / (highs - lows))).clip(0, top)
 
 
+def _is_mapped(cells: AnnData) -> NDArray[np.bool_]:
+    return np.isfinite(np.asarray(cells.obsm[MAP])[:, 0])
+
+
 def _draw(cells: AnnData, tree: Branching, n_markers: int) -> tuple[NDArray[np.intp], NDArray[np.floating]]:
     """Return the mapped rows and then random ones, and the cells that each stands for."""
-    order, is_mapped = np.random.default_rng(0).permutation(cells.n_obs), np.isfinite(cells.obsm[MAP][:, 0])
+    order, is_mapped = np.random.default_rng(0).permutation(cells.n_obs), _is_mapped(cells)
     leaves = pd.Series(tree.leaves[order])
     is_drawn = np.arange(cells.n_obs) < min(_MOST_CELLS, _MOST_VALUES // n_markers)
     for groups, least in ((leaves, _CELLS_PER_LEAF), (np.append(tree.clusters, -1)[leaves], _CELLS_PER_CLUSTER)):
@@ -158,7 +162,7 @@ def exploration(results: Results) -> dict[str, Any]:
         for number, each in model.fitted.clusters.items()
     ]
     samples = pd.Index(results.counts.index.astype(str))
-    mapped = rows[: np.isfinite(cells.obsm[MAP][:, 0]).sum()]
+    mapped = rows[: _is_mapped(cells).sum()]
     places = np.asarray(cells.obsm[MAP])[mapped]
     places = 0.015 + 0.97 * (places - places.min(axis=0)) / (np.ptp(places, axis=0) + 1e-9)
     return {

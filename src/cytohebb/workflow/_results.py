@@ -93,7 +93,7 @@ def add_map(cells: AnnData, model: Model, seed: int, n_jobs: int | None) -> None
     shown = AnnData(np.asarray(cells.X)[rows][:, select_channels(cells, model.markers)])
     tl.tsne(shown, n_iter=500, random_state=seed, n_jobs=n_jobs)
     cells.obsm[MAP] = places = np.full((cells.n_obs, 2), np.nan, np.float32)
-    places[rows] = shown.obsm["X_tsne"]
+    places[rows] = np.asarray(shown.obsm["X_tsne"])
 
 
 def _add_colors(cells: AnnData, tally: AnnData, model: Model, record: Record) -> None:

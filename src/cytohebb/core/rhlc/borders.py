@@ -36,7 +36,7 @@ class Borders(NamedTuple):
     graph: Graph
     sums: Floats
 
-    def merged(self, names: Ints, n_groups: int, workers: Workers) -> "Borders":
+    def merged(self, names: Ints, n_groups: int, workers: Workers) -> Borders:
         """Rename the groups, and add up the borders that then coincide."""
         merged = _empty_borders(self.graph, names, n_groups, workers)
         workers.over(_add_borders, n_groups, self, names, *group_by(names, n_groups), merged, step=_GROUPS_PER_TASK)

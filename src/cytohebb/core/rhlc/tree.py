@@ -29,9 +29,9 @@ class _Node:
     resolution: float = 0.0
     order: int = 0  # breaks ties of resolution
     boundary: Boundary | None = None
-    children: tuple["_Node", ...] = ()  # the low side, then the high one
+    children: tuple[_Node, ...] = ()  # the low side, then the high one
 
-    def split(self, low: Ints, high: Ints, resolution: float, boundary: Boundary) -> tuple["_Node", ...]:
+    def split(self, low: Ints, high: Ints, resolution: float, boundary: Boundary) -> tuple[_Node, ...]:
         self.children = _Node(low, resolution), _Node(high, resolution)
         self.rows, self.resolution, self.boundary = some(self.rows, _SAMPLE), resolution, boundary
         return self.children

@@ -30,7 +30,7 @@ class Workspace:
     def __init__(self, root: Element) -> None:
         self._samples = [Sample(each) for each in root.iterfind("SampleList/Sample[SampleNode]")]
 
-    def sample(self, file: str, acquired_as: str, template: str | None) -> "Sample":
+    def sample(self, file: str, acquired_as: str, template: str | None) -> Sample:
         """Find a file's sample: by its path, its name, or the name that it was acquired under."""
         names = [sample.name for sample in self._samples]
         if template is not None and template not in names:
