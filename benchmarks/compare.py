@@ -43,11 +43,11 @@ def run_phenograph(values: np.ndarray, threads: int) -> Any:
 
 
 def run_scanpy(values: np.ndarray, threads: int) -> Any:
-    """Run Jaccard weights and two iterations of Leiden, which needs scanpy 1.12."""
+    """Run Jaccard weights and two iterations of Leiden."""
     import scanpy as sc
 
     sc.settings.n_jobs = threads
-    sc.pp.neighbors(adata := AnnData(values), n_neighbors=31, method="jaccard", use_rep="X")
+    sc.pp.neighbors(adata := AnnData(values), n_neighbors=31, method="jaccard", use="X")
     sc.tl.leiden(adata, flavor="igraph", n_iterations=2)
     return adata.obs["leiden"]
 

@@ -33,7 +33,7 @@ def by_cytohebb(values: NDArray, threads: int) -> NDArray:
 
 def by_scanpy(values: NDArray, threads: int) -> NDArray:
     """Run scanpy's defaults, which call scikit-learn."""
-    return sc.tl.tsne(AnnData(values), use_rep="X", n_jobs=threads, copy=True).obsm["X_tsne"]
+    return sc.tl.tsne(AnnData(values), use="X", n_jobs=threads, out=True)
 
 
 def by_opentsne(values: NDArray, threads: int) -> NDArray:

@@ -216,7 +216,7 @@ def by_us(adata):
 
 
 def by_scanpy(adata):
-    graph = sc.pp.neighbors(adata[:, MARKERS].copy(), n_neighbors=21, copy=True)
+    sc.pp.neighbors(graph := adata[:, MARKERS].copy(), n_neighbors=21)
     adata.obsp, adata.uns["neighbors"] = dict(graph.obsp), graph.uns["neighbors"]
 
 

@@ -112,7 +112,7 @@ def clustered():
     # UMAP itself takes long to compile, and tests/test_gated_marrow.py gives it our graph.
     marrow.obsm["X_umap"] = marrow.obsm["X_tsne"]
     sc.tl.paga(marrow, groups="phenograph")
-    sc.tl.dendrogram(marrow, "phenograph", use_rep="X")
+    sc.tl.dendrogram(marrow, "phenograph", use="X")
     return marrow
 
 

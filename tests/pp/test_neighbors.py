@@ -36,7 +36,7 @@ def test_distances_equal_scikit_learns(adata, metric):
 
 
 def test_connectivities_equal_scanpys(adata):
-    expected = sc.pp.neighbors(adata, n_neighbors=31, use_rep="X", copy=True).obsp["connectivities"]
+    expected = sc.pp.neighbors(adata, n_neighbors=31, use="X", out=True).connectivities
     ch.pp.neighbors(adata)
     found = adata.obsp["connectivities"]
     np.testing.assert_allclose(found.toarray(), expected.toarray(), atol=1e-3)
@@ -108,11 +108,19 @@ def test_repeated_channel_names(adata, searches):
 
 
 def test_scanpys_graph_is_read(adata, searches):
-    sc.pp.neighbors(adata, n_neighbors=21, key_added="theirs")
+    sc.pp.neighbors(adata, n_neighbors=21, out="obsp.theirs")
     from_theirs = ch.tl.phenograph(adata, neighbors_key="theirs", copy=True)
     assert not searches
     ch.tl.phenograph(adata, k=20)
     assert not (from_theirs.obsp["phenograph_connectivities"] != adata.obsp["phenograph_connectivities"]).nnz
+
+
+def test_scanpys_graph_on_a_layer_lends_that_layer(adata, searches):
+    adata.layers["other"] = adata.X[::-1].copy()
+    sc.pp.neighbors(adata, use="layers.other")
+    ch.tl.phenograph(adata)
+    assert adata.uns["phenograph"]["params"]["layer"] == "other"
+    assert not searches
 
 
 def test_scanpys_graph_on_technical_channels_is_not_used_unasked(adata):

@@ -135,8 +135,8 @@ def _inherited(adata: AnnData, params: dict[str, Any], asked: dict[str, Any], na
 
 def _source_of(adata: AnnData, params: dict[str, Any]) -> dict[str, Any]:
     """Return the arguments of `choose_matrix` that a stored graph was built on."""
-    if "markers" in params:
-        markers = {"markers": [str(name) for name in params["markers"]]}
+    if "markers" in params or "layer" in params:
+        markers = {"markers": [str(name) for name in params.get("markers", adata.var_names)]}
         return markers | ({"layer": params["layer"]} if "layer" in params else {})
     use_rep, n_pcs = params.get("use_rep"), params.get("n_pcs")
     if use_rep is None and n_pcs != 0 and adata.n_vars > _SCANPY_N_PCS and "X_pca" in adata.obsm:

@@ -179,7 +179,7 @@ def _by_scanpy(
     scratch = AnnData(points)
     transformer = "sklearn" if exact or len(points) <= ALWAYS_EXACT else None
     try:
-        sc.pp.neighbors(scratch, k + 1, use_rep="X", metric=metric, transformer=transformer, random_state=seed)
+        sc.pp.neighbors(scratch, k + 1, use="X", metric=metric, transformer=transformer, rng=seed)
     except (ValueError, TypeError) as error:
         raise ValueError(f"metric={metric!r} does not work here: {error}") from error
     lists = read_lists(scratch.obsp["distances"], k)

@@ -1,6 +1,5 @@
 """Errors whose remedy reads differently in Python and in a run's settings."""
 
-
 # The errors by which the package refuses its input
 REFUSALS = (ImportError, KeyError, MemoryError, OSError, ValueError)
 

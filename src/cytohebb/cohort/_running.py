@@ -80,9 +80,7 @@ def _here(step: Step, parts: Sequence[Part]) -> Generator[tuple[int, AnnData | E
         yield number, _attempt(step, part)
 
 
-def _on_cluster(
-    step: Step, parts: Sequence[Part], client: Any
-) -> Generator[tuple[int, AnnData | Exception]]:
+def _on_cluster(step: Step, parts: Sequence[Part], client: Any) -> Generator[tuple[int, AnnData | Exception]]:
     try:
         import distributed
     except ImportError as error:
