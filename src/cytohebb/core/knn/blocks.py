@@ -44,6 +44,11 @@ def one_to_block(points: Floats, point: int, blocks: Floats, block: int) -> Any:
 
 
 @inline
+def _plus_square(sums: Any, gap: Any) -> Any:
+    return sums + gap * gap
+
+
+@inline
 def four_to_block(points: Floats, a: int, b: int, c: int, d: int, blocks: Floats, block: int) -> Any:
     """Do `one_to_block` for four points, which share each load and keep four sums in flight."""
     n_markers = points.shape[1]
@@ -51,12 +56,9 @@ def four_to_block(points: Floats, a: int, b: int, c: int, d: int, blocks: Floats
     for marker in range(n_markers):
         values = load(blocks, (block * n_markers + marker) * LANES)
         column = np.uint64(marker)  # unsigned indices spare numba's test for negative ones
-        gap_a = values - points[np.uint64(a), column]
-        gap_b = values - points[np.uint64(b), column]
-        gap_c = values - points[np.uint64(c), column]
-        gap_d = values - points[np.uint64(d), column]
-        sum_a = sum_a + gap_a * gap_a
-        sum_b = sum_b + gap_b * gap_b
-        sum_c = sum_c + gap_c * gap_c
-        sum_d = sum_d + gap_d * gap_d
+        # One sum after the other, or AVX2 runs out of registers.
+        sum_a = _plus_square(sum_a, values - points[np.uint64(a), column])
+        sum_b = _plus_square(sum_b, values - points[np.uint64(b), column])
+        sum_c = _plus_square(sum_c, values - points[np.uint64(c), column])
+        sum_d = _plus_square(sum_d, values - points[np.uint64(d), column])
     return sum_a, sum_b, sum_c, sum_d

@@ -29,7 +29,7 @@ _CALIBRATION_TILES = 160
 # An approximate search ends after this many tiles in a row that no point of the home tile wanted.
 _PATIENCE = 64
 _ROUNDING = 1.0001
-_MOST_NOTES = 32
+_MOST_NOTES, _BISECTIONS, _TINY = 32, 7, 1e-37
 
 
 @inline
@@ -42,8 +42,9 @@ def enlist(squares: Floats, found: NDArray[np.int32], query: int, square: float,
         old_squares, old_points = load(squares, position), load(found, position)
         below_squares, below_points = shift_in(last_squares, old_squares), shift_in(last_points, old_points)
         stays, shifts = old_squares <= new_square, new_square < below_squares
-        store(squares, position, where(stays, old_squares, where(shifts, below_squares, new_square)))
-        store(found, position, where(stays, old_points, where(shifts, below_points, new_point)))
+        # With ``stays`` outermost, LLVM would make these masked stores, which are very slow on AMDs without AVX-512.
+        store(squares, position, where(shifts, below_squares, where(stays, old_squares, new_square)))
+        store(found, position, where(shifts, below_points, where(stays, old_points, new_point)))
         last_squares, last_points = old_squares, old_points
 
 
@@ -52,16 +53,16 @@ def _enlist_noted(
     squares: Floats, found: Ints, wanting: Unsigned, notes: Longs, noted_squares: Floats, n_notes: int
 ) -> None:
     """Enlist every point that the notes mark, in one loop, since each loop's end is a mispredicted branch."""
-    note, closer, turn = np.uint64(0), notes[0, 0], 0
-    while note < n_notes:
+    note, turn = np.uint64(0), 0
+    while note < np.uint64(n_notes):
+        closer = notes[note, 0]
         # The four queries take turns, so that one insertion need not wait for the one before.
         later = closer & (-1 << turn)
         bit = lowest_bit(later if later else closer)
         query = wanting[np.uint64(notes[note, 1] + bit // LANES)]
         enlist(squares, found, query, noted_squares[note, np.uint64(bit)], notes[note, 2] + bit % LANES)
-        closer, turn, following = closer ^ (1 << bit), (bit + LANES) & 3 * LANES, notes[note + np.uint64(1), 0]
-        note += np.uint64(closer == 0)
-        closer |= following & -np.int64(closer == 0)
+        notes[note, 0], turn = closer ^ (1 << bit), (bit + LANES) & 3 * LANES
+        note += np.uint64(closer == 1 << bit)
 
 
 @inline
@@ -107,6 +108,28 @@ def _scan(
 
 
 @kernel
+def _first_bounds(points: Floats, query_blocks: Floats, k: int, bounds: Floats) -> None:
+    """Find by bisection a square that k + 1 of the points beat, for each query. It spares half of the insertions."""
+    last, squares = len(points) - 1, np.empty((len(points) + 3, LANES), np.float32)
+    for block in range(len(query_blocks)):
+        for a in range(0, len(points), 4):
+            b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+            for place, square in enumerate(four_to_block(points, a, b, c, d, query_blocks, block)):
+                store(squares, (a + place) * LANES, square)
+        low = high = splat(0.0)
+        for point in range(len(points)):
+            square = load(squares, point * LANES)
+            high = where(high < square, square, high)
+        for _ in range(_BISECTIONS):
+            middle, count = (low + high) * 0.5, splat(0.0)
+            for point in range(len(points)):
+                count = count + where(load(squares, point * LANES) <= middle, splat(1.0), splat(0.0))
+            is_enough = splat(1.0 * k) < count
+            low, high = where(is_enough, low, middle), where(is_enough, middle, high)
+        store(bounds, block * LANES, high * _ROUNDING + _TINY)
+
+
+@kernel
 def _tiles_by_distance(tiles: Tiles, centre_blocks: Floats, home: int) -> NDArray[np.int32]:
     squares = np.empty(len(centre_blocks) * LANES, np.float32)
     for block in range(len(centre_blocks)):
@@ -124,13 +147,19 @@ def search_around(tiles: Tiles, centre_blocks: Floats, home: int, queries: Float
     """Return the squared distances and numbers of the k + 1 points nearest to queries that lie in one tile."""
     query_blocks = packed(queries)
     n_queries, n_blocks = len(queries), len(query_blocks)
-    squares = np.full((n_queries, (k // LANES + 1) * LANES), np.inf, np.float32)
+    squares = np.empty((n_queries, (k // LANES + 1) * LANES), np.float32)
     found = np.zeros(squares.shape, np.int32)
+    bounds, line = np.full(n_blocks * LANES, np.inf, np.float32), _tiles_by_distance(tiles, centre_blocks, home)
+    first_points = tiles.points[tiles.starts[line[0]] : tiles.starts[line[0] + 1]]
+    if len(first_points) > k:
+        _first_bounds(first_points, query_blocks, k, bounds)
+    # Every query scans the first tile, whose points then take the place of these bounds in its list.
     # Spare lanes get the bound 0, which nothing beats. So do points with k duplicates, which ends their search.
-    bounds = np.zeros(n_blocks * LANES, np.float32)
+    for query in range(len(bounds)):
+        for slot in range(squares.shape[1] * (query < n_queries)):
+            squares[query, slot] = bounds[query]
+        bounds[query] = np.inf if query < n_queries else 0
     to_home = np.empty(n_blocks * LANES, np.float32)
-    for query in range(n_queries):
-        bounds[query] = np.inf
     for block in range(n_blocks):
         store(to_home, block * LANES, one_to_block(tiles.centres, home, query_blocks, block))
     wanting = np.empty(n_queries + 3, np.uint32)
@@ -138,7 +167,7 @@ def search_around(tiles: Tiles, centre_blocks: Floats, home: int, queries: Float
     noted_squares = np.empty((len(notes), 4 * LANES), np.float32)
 
     unwanted = 0
-    for tile in _tiles_by_distance(tiles, centre_blocks, home):
+    for tile in line:
         n_wanting, pending = np.int64(0), 0
         for block in range(n_blocks):
             to_centre = one_to_block(tiles.centres, tile, query_blocks, block)
