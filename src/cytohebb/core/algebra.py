@@ -19,6 +19,12 @@ def dot(first: NDArray[np.floating], second: NDArray[np.floating]) -> float:
     return total
 
 
+@inline
+def one_unless_zero(whole: int) -> np.float32:
+    """Return 0 for 0, and else 1. A truth value that is cast to a float would become a branch."""
+    return min(abs(np.float32(whole)), np.float32(1))
+
+
 @kernel
 def times(symmetric: Doubles, vector: Doubles) -> Doubles:
     """Multiply a vector by a symmetric matrix."""

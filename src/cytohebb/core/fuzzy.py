@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from .algebra import one_unless_zero
 from .graph import Floats, Graph, Union, weigh
 from .parallel import Workers, kernel
-from .simd import LANES, exp_minus, load, splat, store, where
+from .simd import LANES, bits, exp_minus, load, splat, store, where
 
 _NEWTON_STEPS = 10
+_SETTLED = 1.001  # Newton's error is about the square of its last step
 
 
 @kernel
@@ -35,8 +37,10 @@ def _memberships(start: int, stop: int, distances: Floats, out: Floats) -> None:
                 gap = load(gaps, slot * LANES)
                 term = exp_minus(beta * gap)
                 total, slope = total + term, slope + gap * term
-            beta = beta + (total - target) / slope
+            before, beta = beta, beta + (total - target) / slope
             beta = where(beta < 1000.0, beta, splat(1000.0))  # UMAP's floor on the bandwidth
+            if not bits(before * _SETTLED < beta):
+                break
         for slot in range(k):
             store(lanes, 0, exp_minus(beta * load(gaps, slot * LANES)))
             for lane in range(n_lanes):
@@ -50,7 +54,9 @@ def _either(start: int, stop: int, union: Union, memberships: Floats, weights: F
         for slot in range(np.uint64(memberships.shape[1])):
             link, place = np.uint64(indptr[cell]) + slot, returned[cell, slot]
             forth = np.float64(memberships[cell, slot])
-            back = np.float64(memberships[np.uint32(indices[link]), np.uint32(max(place, 0))] * np.float32(place >= 0))
+            back = np.float64(
+                memberships[np.uint32(indices[link]), np.uint32(max(place, 0))] * one_unless_zero(place + 1)
+            )
             weights[link] = forth + back - forth * back
 
 

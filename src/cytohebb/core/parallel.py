@@ -11,7 +11,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,6 +20,7 @@ from numba.core import caching, event
 from threadpoolctl import ThreadpoolController
 
 Progress = Callable[..., Iterable[Any]]
+_MOST_CELLS_BESIDE = 400_000
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
@@ -151,14 +152,17 @@ class Workers:
         return self.map(lambda start: function(start, min(start + step, n_items), *arguments), starts, description)
 
     @contextmanager
-    def beside(self, function: Callable[..., Any], *arguments: Any) -> Iterator[Callable[[], Any]]:
-        """Run a job in the time that a block's serial steps leave idle. Yield the call that gives its result."""
-        if self.n_threads == 1:
-            yield partial(function, *arguments)
+    def beside(self, job: Callable[[], Any], n_cells: int) -> Iterator[Callable[[], Any]]:
+        """Run a job in the time that a block's serial steps leave idle. Yield the call that gives its result.
+
+        With many cells those steps hardly count, and the job waits for that call, so that the two need less memory.
+        """
+        if self.n_threads == 1 or n_cells > _MOST_CELLS_BESIDE:
+            yield job
             return
         # Not in the pool, where it would wait for tasks that are queued behind it
         with ThreadPoolExecutor(1) as driver:
-            yield driver.submit(function, *arguments).result
+            yield driver.submit(job).result
 
     def grow(self, function: Callable[[Any], Iterable[Any]], roots: Iterable[Any]) -> Iterator[None]:
         """Apply a function to the roots and to all the items that it returns, in any order. Yield after each."""

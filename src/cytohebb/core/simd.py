@@ -114,17 +114,26 @@ def shift_in(_typing: Any, before: Any, vector: Any) -> Any:
     return vector(vector, vector), generate
 
 
+def _over_lanes(combine: Callable[[Any, Any, Any], Any]) -> Any:
+    def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        lanes = values[0]
+        for distance in (8, 4, 2, 1):
+            lanes = combine(builder, lanes, _shuffle(builder, lanes, lanes, [lane ^ distance for lane in range(LANES)]))
+        return builder.extract_element(lanes, _INT32(0))
+
+    return types.float32(_FLOATS), generate
+
+
 @intrinsic
 def total(_typing: Any, vector: Any) -> Any:
     """Add up the lanes."""
+    return _over_lanes(lambda builder, a, b: builder.fadd(a, b))
 
-    def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        sums = values[0]
-        for distance in (8, 4, 2, 1):
-            sums = builder.fadd(sums, _shuffle(builder, sums, sums, [lane ^ distance for lane in range(LANES)]))
-        return builder.extract_element(sums, _INT32(0))
 
-    return types.float32(_FLOATS), generate
+@intrinsic
+def least(_typing: Any, vector: Any) -> Any:
+    """Return the least of the lanes, of which none may be NaN."""
+    return _over_lanes(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 
 
 @intrinsic

@@ -119,8 +119,10 @@ def rhlc(
         else:
             points = points_for(matrix, graph.params["metric"])
             weights, terrain = explore(points, graph.neighbors, lambda: graph.union, n_epochs, seed, workers, rows)
-            with workers.beside(lambda: [] if n_sketched else graph.hand_over(weights)) as handed_over:
-                (leaves, tree), matrices = read_out(points, terrain, workers), handed_over()
+            with workers.beside(lambda: [] if n_sketched else graph.hand_over(weights), len(points)) as handed_over:
+                leaves, tree = read_out(points, terrain, workers)
+                del terrain
+                matrices = handed_over()
             tables |= {"hierarchy": tree._asdict(), "n_branches": tree.n_clusters_at(resolution)}
             groups = tree.clusters_of_leaves(tables["n_branches"])[leaves]
         if some is None:

@@ -129,6 +129,16 @@ def _first_bounds(points: Floats, query_blocks: Floats, k: int, bounds: Floats) 
         store(bounds, block * LANES, high * _ROUNDING + _TINY)
 
 
+@inline
+def _four_to_all(points: Floats, rows: Ints, blocks: Floats, squares: Floats) -> None:
+    """Measure the first four of some rows against each block."""
+    last = len(rows) - 1
+    a, b, c, d = rows[0], rows[min(1, last)], rows[min(2, last)], rows[min(3, last)]
+    for block in range(len(blocks)):
+        for place, square in enumerate(four_to_block(points, a, b, c, d, blocks, block)):
+            store(squares, (4 * block + place) * LANES, square)
+
+
 @kernel
 def _tiles_by_distance(tiles: Tiles, centre_blocks: Floats, home: int) -> NDArray[np.int32]:
     squares = np.empty(len(centre_blocks) * LANES, np.float32)
@@ -159,7 +169,7 @@ def search_around(tiles: Tiles, centre_blocks: Floats, home: int, queries: Float
         for slot in range(squares.shape[1] * (query < n_queries)):
             squares[query, slot] = bounds[query]
         bounds[query] = np.inf if query < n_queries else 0
-    to_home = np.empty(n_blocks * LANES, np.float32)
+    to_home, to_centres = np.empty(n_blocks * LANES, np.float32), np.empty(4 * n_blocks * LANES, np.float32)
     for block in range(n_blocks):
         store(to_home, block * LANES, one_to_block(tiles.centres, home, query_blocks, block))
     wanting = np.empty(n_queries + 3, np.uint32)
@@ -167,10 +177,12 @@ def search_around(tiles: Tiles, centre_blocks: Floats, home: int, queries: Float
     noted_squares = np.empty((len(notes), 4 * LANES), np.float32)
 
     unwanted = 0
-    for tile in line:
+    for step, tile in enumerate(line):
+        if not step % 4:
+            _four_to_all(tiles.centres, line[step:], query_blocks, to_centres)
         n_wanting, pending = np.int64(0), 0
         for block in range(n_blocks):
-            to_centre = one_to_block(tiles.centres, tile, query_blocks, block)
+            to_centre = load(to_centres, (4 * block + step % 4) * LANES)
             bound = load(bounds, block * LANES)
             if reach == EXACT:
                 # |q - c|² < (r + R)², rearranged to need no square root

@@ -1,14 +1,14 @@
 """Cut the data into k-means tiles, and order the points so that near ones are near in memory."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..grouping import group_by, inverse, members_of, renumber
-from ..parallel import Workers, kernel
-from ..simd import LANES, aligned_zeros, bits, lowest_bit, splat, store
-from .blocks import Floats, one_to_block, pack, packed
+from ..parallel import Workers, inline, kernel
+from ..simd import LANES, aligned_zeros, bits, least, lowest_bit, splat, store, where
+from .blocks import Floats, four_to_block, pack, packed
 
 TILE_SIZE = 160
 # k-means cannot cut a heap of identical points, so larger tiles are simply sliced.
@@ -29,20 +29,32 @@ class Tiles(NamedTuple):
     radii: Floats
 
 
+@inline
+def _nearer(best: Any, squares: Any, block: int) -> Any:
+    is_nearer = squares < best[0]
+    return where(is_nearer, squares, best[0]), where(is_nearer, splat(block), best[1])
+
+
+@inline
+def _centre_of(best: Any, blocks: NDArray[np.int32]) -> int:
+    lane = lowest_bit(bits(best[0] <= least(best[0])))
+    store(blocks, 0, best[1])
+    return int(blocks[lane] * LANES + lane)
+
+
 @kernel
 def _assign(start: int, stop: int, points: Floats, centre_blocks: Floats, nearest: NDArray[np.int32]) -> None:
-    distances = np.empty(LANES, np.float32)
-    for point in range(start, stop):
-        best = np.float32(np.inf)
+    """Note each point's nearest centre. Each lane keeps its own best block, so that no step is a branch."""
+    blocks = np.empty(LANES, np.int32)
+    for a in range(start, stop, 4):
+        b, c, d = min(a + 1, stop - 1), min(a + 2, stop - 1), min(a + 3, stop - 1)
+        best_a = best_b = best_c = best_d = splat(np.inf), splat(0)
         for block in range(len(centre_blocks)):
-            to_block = one_to_block(points, point, centre_blocks, block)
-            closer = bits(to_block < splat(best))
-            store(distances, 0, to_block)
-            while closer:
-                lane = lowest_bit(closer)
-                closer &= closer - 1
-                nearest[point] = block * LANES + lane if distances[lane] < best else nearest[point]
-                best = min(best, distances[lane])
+            to_a, to_b, to_c, to_d = four_to_block(points, a, b, c, d, centre_blocks, block)
+            best_a, best_b = _nearer(best_a, to_a, block), _nearer(best_b, to_b, block)
+            best_c, best_d = _nearer(best_c, to_c, block), _nearer(best_d, to_d, block)
+        nearest[a], nearest[b] = _centre_of(best_a, blocks), _centre_of(best_b, blocks)
+        nearest[c], nearest[d] = _centre_of(best_c, blocks), _centre_of(best_d, blocks)
 
 
 @kernel

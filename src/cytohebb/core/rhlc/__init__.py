@@ -64,14 +64,14 @@ def explore(
             cells = prepare(points, frame, radii[nodes] / distance_unit, workers)
             return cells, cut_up(cells, [np.arange(len(points), dtype=np.int32)], workers)
 
-    with workers.beside(cut) as cuts:
+    with workers.beside(cut, len(points)) as cuts:
         assemblies, groups = find_assemblies(learned, workers)
         union = unite(indices, workers) if searched_again else get_union()
-        initial = weigh(union, initial.weights.reshape(indices.shape), workers)
         learned = weigh(union, learned.weights.reshape(indices.shape), workers)
+        initial = weigh(union, initial.weights.reshape(indices.shape), workers)
         islands = find_islands(initial, learned, radii, assemblies, groups, workers)[nodes]
+        del initial
         cells, parts = cuts()
-    del initial
     if searched_again:
         [learned] = rename([learned], inverse(neighbors.order)[order], workers)
     return learned, Terrain(cells, frame, parts, islands)

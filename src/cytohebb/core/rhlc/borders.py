@@ -19,6 +19,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ..algebra import one_unless_zero
 from ..graph import Floats, Graph, Ints, coarsen, strengths
 from ..grouping import group_by
 from ..parallel import Workers, inline, kernel
@@ -86,19 +87,20 @@ def _add_links(
         _find_places(coarse, group, places)
         for cell in members[starts[group] : starts[group + 1]]:
             share, density, log_radius = per_cell[cell, 0], per_cell[cell, 1], per_cell[cell, 2]
+            assembly = assemblies[cell]
             for link in range(np.uint64(initial.indptr[cell]), np.uint64(initial.indptr[cell + 1])):
                 other = np.uint32(initial.indices[link])
                 border = places[np.uint32(groups[other])]
-                contact = initial.weights[link] * (share + per_cell[other, 0])
+                weight, gain, far = initial.weights[link], learned[link], per_cell[other, 2]
+                contact, is_seam = weight * (share + per_cell[other, 0]), one_unless_zero(assemblies[other] - assembly)
                 samples = contact * min(density, per_cell[other, 1])
-                sums[border, INITIAL] += initial.weights[link]
+                sums[border, INITIAL] += weight
                 sums[border, CONTACT] += contact
                 sums[border, SAMPLES] += samples
-                sums[border, LOG_RADIUS] += samples * max(log_radius, per_cell[other, 2])
-                sums[border, STEP] += samples * abs(log_radius - per_cell[other, 2])
-                is_seam = np.float32(assemblies[other] != assemblies[cell])
-                sums[border, SEAM_INITIAL] += initial.weights[link] * is_seam
-                sums[border, SEAM_LEARNED] += learned[link] * is_seam
+                sums[border, LOG_RADIUS] += samples * max(log_radius, far)
+                sums[border, STEP] += samples * abs(log_radius - far)
+                sums[border, SEAM_INITIAL] += weight * is_seam
+                sums[border, SEAM_LEARNED] += gain * is_seam
 
 
 def measure_borders(

@@ -57,14 +57,16 @@ def cloud_of(points: Floats, rows: Ints) -> Cloud:
     n_cells, n_markers = len(rows), points.shape[1]
     width = (-(-n_cells // LANES) | 1) * LANES  # an odd number of vectors, or the rows would compete for the cache
     markers, centre = np.empty((n_markers, width), np.float32), np.zeros(n_markers)
-    for cell in range(n_cells):
-        row = np.uint32(rows[cell])
+    # A vector of cells at a time, so that their rows come from memory together. The first cell fills up.
+    own = np.empty(LANES, np.uint32)
+    for first in range(0, width, LANES):
+        for lane in range(LANES):
+            own[lane] = rows[first + lane if first + lane < n_cells else 0]
         for marker in range(n_markers):
-            markers[marker, cell] = points[row, marker]
+            for lane in range(LANES):
+                markers[marker, np.uint64(first + lane)] = points[own[lane], marker]
     for marker in range(n_markers):
         origin, sums = markers[marker, 0], splat(0.0)
-        for cell in range(n_cells, width):
-            markers[marker, cell] = origin
         for cell in range(0, width, LANES):
             sums = sums + (load(markers, marker * width + cell) - origin)
         centre[marker] = np.float32(origin + total(sums) / n_cells)

@@ -26,7 +26,7 @@ def reclaim(cells: Cells, clusters: list[Ints], homes: Ints, islands: Ints, work
     telling = (summary.between > constants.TELLING_SHARE * summary.total) | stands_out
     origin = summary.centres.mean(axis=0)[telling].astype(np.float32)
     centres, variances = summary.centres[:, telling] - origin, variances[:, telling]
-    linear, quadratic = (centres / variances).T.astype(np.float32), (-0.5 / variances).T.astype(np.float32)
+    factors = np.hstack([centres / variances, -0.5 / variances]).T.astype(np.float32)
     constant = (np.log(sizes[:, 0]) - 0.5 * (centres**2 / variances + np.log(variances)).sum(axis=1)).astype(np.float32)
     labels = np.empty(len(islands), np.int32)
     for cluster, rows in enumerate(clusters):
@@ -34,10 +34,11 @@ def reclaim(cells: Cells, clusters: list[Ints], homes: Ints, islands: Ints, work
 
     def move(start: int, stop: int) -> None:
         points, own = cells.points[start:stop, telling] - origin, (np.arange(stop - start), labels[start:stop])
-        scores = points @ linear + np.square(points) @ quadratic + constant
+        scores = np.hstack([points, np.square(points)]) @ factors
+        scores += constant
         scores[own] += constants.RECLAIM_MARGIN
         best = scores.argmax(axis=1)
         np.copyto(labels[start:stop], best, "unsafe", where=homes[best] == islands[start:stop])
 
-    workers.over(move, len(labels), step=4096)
+    workers.over(move, len(labels), step=2048)
     return labels

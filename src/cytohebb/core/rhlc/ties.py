@@ -38,6 +38,13 @@ def _sample(values: Floats) -> Floats:
     return values[:: len(values) // _SAMPLE + 1]
 
 
+def _transposed(points: Floats, workers: Workers) -> Floats:
+    """Return markers by cells. Threads that wrote into the same rows would take the cache from each other."""
+    columns = np.empty(points.shape[::-1], np.float32)
+    workers.over(lambda start, stop: np.copyto(columns[:, start:stop], points[start:stop].T), len(points))
+    return columns
+
+
 def _count(values: Floats, low: float, high: float) -> int:
     return int(np.count_nonzero((values > low) & (values <= high)))
 
@@ -72,13 +79,12 @@ def _scatter(values: Floats, tied: Floats, down: Floats, up: Floats, draws: NDAr
         values[cell] = value + move * np.float32(tied[level] == value)
 
 
-def _spread(column: Floats, scale: float, finest: float, rng: np.random.Generator) -> None:
-    """Spread the ties of one marker. Steps below ``finest`` do not matter."""
-    sample = _sample(column).copy()
+def _spread(values: Floats, scale: float, finest: float, rng: np.random.Generator) -> None:
+    """Spread the ties of one marker, in place. Steps below ``finest`` do not matter."""
+    sample = _sample(values).copy()
     n_levels, step = len(np.unique(sample)), _step_of_scaled_counts(sample)
     if n_levels < _LEAST_LEVELS or (n_levels >= (1 - _LEAST_PILE) * len(sample) and not step):
         return
-    values = column.copy()
     levels, counts = np.unique(values, return_counts=True)
     piles = [np.flatnonzero(values == levels[end]) for end in (0, -1)]
     depths = [_DEPTH_TABLE[rng.integers(len(_DEPTH_TABLE), size=len(pile), dtype=np.uint16)] for pile in piles]
@@ -99,19 +105,19 @@ def _spread(column: Floats, scale: float, finest: float, rng: np.random.Generato
             # The pile's edge is as soft as that of the count beside it, or a notch would lie between them.
             softening = min(inward, width) * rng.uniform(-0.5, 0.5, counts[end]) * (counts[end + sign] > 1 or step > 0)
             values[piles[end]] = sign * (edge - width * depths[end] + softening)
-    column[:] = values
 
 
 def untie(points: Floats, radii: Floats, scale: float, workers: Workers) -> bool:
     """Spread out the ties, in place. Return whether they had decided who the neighbours are."""
-    before, radii = _sample(points).copy(), _sample(radii)
+    before, radii, columns = _sample(points).copy(), _sample(radii), _transposed(points, workers)
     finest = min(0.1 * float(np.median(radii)), 0.02 * scale)
 
     def spread(marker: int) -> None:
         # The draws are fixed, so that neither the seed nor another marker can move a valley.
-        _spread(points[:, marker], scale, finest, np.random.default_rng(marker))
+        _spread(columns[marker], scale, finest, np.random.default_rng(marker))
 
     workers.map(spread, range(points.shape[1]))
+    workers.over(lambda start, stop: np.copyto(points[start:stop], columns[:, start:stop].T), len(points))
     in_pile = (before == before.min(axis=0)) | (before == before.max(axis=0))
     moves = np.linalg.norm((_sample(points) - before) * np.where(in_pile, _WEIGHT_OF_PILES, 1), axis=1)
     return bool((moves > _DISPLACED_RADII * (1 + (points.shape[1] >= _WIDE_PANEL)) * radii).mean() > _DISPLACED_SHARE)
@@ -125,9 +131,10 @@ def _is_pile(sample: Floats, edge: float, band: float) -> bool:
 
 def find_ceilings(points: Floats, scale: float) -> Floats:
     """Return the value above which each marker's events are saturated, or infinity. Compensation blurs their pile."""
-    ceilings = np.full(points.shape[1], np.inf, np.float32)
-    for marker, sample in enumerate(_sample(points).T):
-        top = float(np.quantile(sample, 0.999))
+    ceilings, samples = np.full(points.shape[1], np.inf, np.float32), _sample(points).T.copy()
+    tops = np.quantile(samples, 0.999, axis=1)
+    for marker, sample in enumerate(samples):
+        top = float(tops[marker])
         piles = (
             band for band in scale * np.array(constants.CEILING_BANDS) if _is_pile(-sample, band - top, 1.01 * band)
         )

@@ -55,8 +55,11 @@ def extent(values: Floats) -> tuple[float, float]:
 def histogram(values: Floats, low: float, width: float, n_bins: int) -> NDArray[np.int32]:
     """Count values, all of which lie in the bins."""
     counts, start, per_unit = np.zeros(n_bins, np.int32), np.float32(low), np.float32(1 / width)
-    for value in values:
-        counts[np.uint32((value - start) * per_unit)] += 1
+    bins = np.empty(len(values), np.int32)  # in a loop of their own, which is vectorised
+    for cell in range(len(values)):
+        bins[cell] = np.int32((values[cell] - start) * per_unit)
+    for own in bins:
+        counts[np.uint32(own)] += 1
     return counts
 
 
