@@ -4,6 +4,8 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -13,6 +15,7 @@ from anndata import AnnData
 from threadpoolctl import threadpool_info
 
 import cytohebb as ch
+from cytohebb.core.parallel import Workers
 
 ONE_KERNEL = """
 import numpy as np
@@ -64,6 +67,31 @@ def test_works_with_nowhere_to_cache():
         "caching._CacheLocator.ensure_cache_path = refuse"
     )
     assert "Compiling" in logged_by(read_only + ONE_KERNEL)
+
+
+@pytest.mark.parametrize("n_threads", [1, 2, 5])
+def test_results_keep_their_order_also_when_tasks_map_tasks(n_threads):
+    with Workers(n_threads) as workers:
+        assert workers.map(lambda n: workers.map(str, range(n)), range(40)) == [
+            [*map(str, range(n))] for n in range(40)
+        ]
+
+
+@pytest.mark.parametrize("failing", ["caller", "helper"])
+def test_an_error_in_any_thread_is_raised_and_stops_the_work(failing):
+    caller, both, begun = threading.current_thread(), threading.Barrier(2, timeout=60), []
+
+    def task(number):
+        begun.append(number)
+        if number < 2:
+            both.wait()
+        if (threading.current_thread() is caller) == (failing == "caller"):
+            raise ZeroDivisionError
+        time.sleep(0.01)
+
+    with Workers(2) as workers, pytest.raises(ZeroDivisionError):
+        workers.map(task, range(1000))
+    assert len(begun) < 1000
 
 
 FORKS = """

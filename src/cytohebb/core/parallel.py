@@ -8,9 +8,9 @@ quickly, balances uneven work, and lets Ctrl-C and progress bars in between rang
 import hashlib
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, Self
@@ -138,11 +138,32 @@ class Workers:
         return self._progress(steps, description, total=total) if self._progress else steps
 
     def map(self, function: Callable[[Any], Any], items: Iterable[Any], description: str = "") -> list[Any]:
-        """Apply a function to each item, and return the results in order."""
-        items = list(items)
-        apply = self._pool.map if self.n_threads > 1 and len(items) > 1 else map
-        results = apply(function, items)
-        return list(self.track(results, description, len(items)) if description else results)
+        """Apply a function to each item, and return the results in order.
+
+        The caller is one of the threads, since waking another can take as long as a small task.
+        """
+        results = list(items)
+        turns = iter(range(len(results)))
+
+        def take_turns() -> Generator[int]:
+            """Work, and count the items that any thread has begun."""
+            n_counted = 0
+            try:
+                for turn in turns:
+                    results[turn] = function(results[turn])
+                    yield from range(n_counted, n_counted := turn + 1)
+            finally:
+                list(turns)  # after an error, no thread finds anything left to begin
+
+        helpers = [self._pool.submit(list, take_turns()) for _ in range(min(self.n_threads, len(results)) - 1)]
+        try:
+            with closing(take_turns()) as own:
+                list(self.track(own, description, len(results)) if description else own)
+        finally:
+            for helper in helpers:
+                if not helper.cancel():
+                    helper.result()
+        return results
 
     def over(
         self, function: Callable[..., Any], n_items: int, *arguments: Any, step: int = 8192, description: str = ""

@@ -114,7 +114,7 @@ def _have_valley(cells: Cells, few: Ints, many: Ints) -> bool:
 
 def _rejoin(cells: Cells, parts: list[Cluster], islands: Ints, workers: Workers) -> list[Cluster]:
     """Let each part, smallest first, join the nearest if it is strays, has no valley towards it, or is saturated."""
-    centres, homes = summarise(cells.points, [rows for rows, _ in parts]).centres, _homes(parts, islands)
+    centres, homes = summarise(cells.points, [rows for rows, _ in parts], workers).centres, _homes(parts, islands)
     left = dict(enumerate(parts))
     hosts: dict[int, int] = {}
     waiting = sorted(left, key=lambda part: len(parts[part].rows))

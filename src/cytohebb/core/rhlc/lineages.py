@@ -6,6 +6,7 @@ import numpy as np
 
 from ..algebra import Doubles
 from ..graph import Floats, Ints
+from ..parallel import Workers
 from . import constants
 from .cloud import cloud_of, some
 from .cuts import SAMPLE
@@ -21,10 +22,14 @@ class Summary(NamedTuple):
     total: Doubles
 
 
-def summarise(points: Floats, clusters: list[Ints]) -> Summary:
+def summarise(points: Floats, clusters: list[Ints], workers: Workers) -> Summary:
     """Measure the clusters. A large one has more say than a small one, but less than its cells would give it."""
-    clouds = (cloud_of(points, some(rows, SAMPLE)) for rows in clusters)
-    centres, variances = map(np.array, zip(*((cloud.centre, cloud.variances) for cloud in clouds), strict=True))
+
+    def measure(rows: Ints) -> tuple[Doubles, Doubles]:
+        cloud = cloud_of(points, some(rows, SAMPLE))
+        return cloud.centre, cloud.variances
+
+    centres, variances = map(np.array, zip(*workers.map(measure, clusters), strict=True))
     masses = np.array([len(rows) for rows in clusters]) ** constants.MASS_POWER
     between = np.average((centres - np.average(centres, 0, masses)) ** 2, 0, masses)
     return Summary(centres, variances, masses, between, between + np.average(variances, 0, masses) + 1e-30)

@@ -16,7 +16,7 @@ from .lineages import summarise
 
 def reclaim(cells: Cells, clusters: list[Ints], homes: Ints, islands: Ints, workers: Workers) -> Ints:
     """Return each cell's cluster after the moves. ``homes`` has the island of each cluster."""
-    summary, sizes = summarise(cells.points, clusters), np.array([len(rows) for rows in clusters])[:, None]
+    summary, sizes = summarise(cells.points, clusters, workers), np.array([len(rows) for rows in clusters])[:, None]
     usual = (summary.total - summary.between) * constants.PRIOR_CELLS
     variances = (summary.variances * sizes + usual) / (sizes + constants.PRIOR_CELLS)
     variances += (constants.LEAST_SPREAD * cells.scale) ** 2

@@ -103,7 +103,8 @@ def _divide(leaves: list[_Node], cells: Cells, values: Floats, summary: Summary)
 
 def grow_tree(cells: Cells, values: Floats, clusters: list[Cluster], workers: Workers) -> tuple[Ints, Hierarchy]:
     """Return each cell's leaf, and the tree. ``values`` are the cells' points before their ties were spread."""
-    nodes, summary = [_Node(rows) for rows, _ in clusters], summarise(cells.points, [rows for rows, _ in clusters])
+    nodes = [_Node(rows) for rows, _ in clusters]
+    summary = summarise(cells.points, [rows for rows, _ in clusters], workers)
     joined = _join(nodes, summary, sorted(resolution for _, resolution in clusters))
     root, lineages = (
         (joined or nodes)[-1],
