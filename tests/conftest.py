@@ -24,14 +24,6 @@ def without_pictures(monkeypatch):
     monkeypatch.setattr("cytohebb.tl.tsne", lambda adata, **_: adata.obsm.update(X_tsne=adata.X[:, :2]))
 
 
-@pytest.fixture(params=[False, True], ids=["all cells", "sketch"])
-def sketch(request):
-    """Whether a run goes through a sketch. Only the one that does draws its report."""
-    if not request.param:
-        request.getfixturevalue("without_pictures")
-    return request.param
-
-
 @pytest.fixture(scope="session")
 def data_dir():
     """The folder of real data, which is other people's and so not in the repository."""

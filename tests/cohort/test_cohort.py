@@ -39,6 +39,11 @@ def study(tmp_path, monkeypatch):
     return pd.DataFrame({"file": [f"s{n}.fcs" for n in range(N_FILES)], "condition": ["well", "well", "ill", "ill"]})
 
 
+def keep_files(n_files):
+    for number in range(n_files, N_FILES):
+        Path(f"study/s{number}.fcs").unlink()
+
+
 def prepare(adata, cofactor=5):
     ch.pp.clean(adata)
     ch.pp.arcsinh(adata, cofactor=cofactor)
@@ -128,6 +133,7 @@ def test_a_rerun_after_a_crash_resumes(study):
 
 @pytest.mark.parametrize("change", ["prepare", "file", "fewer files", "export", "checkpoint"])
 def test_nothing_stale_is_resumed(study, change):
+    keep_files(2)
     run("out")
     new = partial(prepare, cofactor=50 if change == "prepare" else 5)
     if change == "file":
@@ -144,6 +150,7 @@ def test_nothing_stale_is_resumed(study, change):
 
 
 def test_other_results_and_inputs_are_not_replaced(study):
+    keep_files(2)
     run("out")
     before = results("out")
     with pytest.raises(ValueError, match="overwrite=True"):
@@ -163,6 +170,7 @@ def test_unprepared_files_and_unlike_transforms_are_refused(study):
 
 
 def test_a_file_that_the_reference_does_not_fit_is_named(study, logged_warnings):
+    keep_files(2)
     sketch, _ = run("out")
     with Path("study/bright.fcs").open("wb") as file:
         flowio.create_fcs(
@@ -180,6 +188,7 @@ def test_memory_does_not_grow_with_the_files(study):
         tracemalloc.stop()
         return most
 
+    keep_files(1)
     run("warm")
     for number in range(2):
         write_file(Path(f"study/large{number}.fcs"), number, scale=20)

@@ -132,6 +132,8 @@ def write_study(folder, batches, conditions, seed=0):
     return {"samples": folder / "sheet.csv", "out": folder / "out"}
 
 
+@pytest.mark.usefixtures("without_pictures")
+@pytest.mark.parametrize("sketch", [False, True])
 def test_a_run_corrects_and_its_model_takes_new_batches(tmp_path, sketch):
     first = ch.workflow.run(tmp_path / "old", **write_study(tmp_path / "old", "aabb", "xyxy"), sketch=sketch)
     assert first.record.choices["Batches"].startswith("2 of 2 aligned")

@@ -72,6 +72,8 @@ def test_what_cannot_be_normalised_is_refused_and_unchanged(fcs_file, tmp_path):
         np.testing.assert_array_equal(events.X, before)
 
 
+@pytest.mark.usefixtures("without_pictures")
+@pytest.mark.parametrize("sketch", [False, True])
 def test_a_run_normalises_and_its_model_keeps_the_baseline(fcs_file, tmp_path, sketch):
     for name, gain in {"in/a.fcs": 1, "in/b.fcs": 0.6, "later/c.fcs": 1.5}.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)

@@ -99,7 +99,10 @@ def test_cutoffs_can_be_given_and_yields_are_drawn(tmp_path):
         assert panel.get_title() == f"A1: {n_assigned} events ({n_assigned / len(own):.0%})"
 
 
-def test_a_run_takes_barcodes_for_samples_and_can_be_named_and_applied(fcs_file, tmp_path, sketch):
+@pytest.mark.parametrize("sketch", [False, True])
+def test_a_run_takes_barcodes_for_samples_and_can_be_named_and_applied(fcs_file, tmp_path, sketch, request):
+    if not sketch:  # one report with barcodes is enough
+        request.getfixturevalue("without_pictures")
     (tmp_path / "in").mkdir()
     expected = {}
     for seed, file in enumerate("pq"):

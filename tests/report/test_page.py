@@ -202,12 +202,13 @@ def test_users_text_stays_text(page):
     assert HOSTILE in page.inner_text("#methods-text")
 
 
-@pytest.mark.parametrize("name", ["heatmap", "gates", "frequencies"])
-def test_figures_save(page, name):
-    svg, png = (downloaded(page, page.get_by_label(f"Save {name} as {kind}")) for kind in ("svg", "png"))
-    assert len(ElementTree.parse(svg).findall(".//{*}text")) > 5
-    assert png.read_bytes().startswith(b"\x89PNG")
-    assert len(np.unique(imread(png, "png")[..., 0])) > 20
+def test_figures_save(page, subtests):
+    for name in ("heatmap", "gates", "frequencies"):
+        with subtests.test(name):
+            svg, png = (downloaded(page, page.get_by_label(f"Save {name} as {kind}")) for kind in ("svg", "png"))
+            assert len(ElementTree.parse(svg).findall(".//{*}text")) > 5
+            assert png.read_bytes().startswith(b"\x89PNG")
+            assert len(np.unique(imread(png, "png")[..., 0])) > 20
 
 
 def test_a_tablet_needs_no_sideways_scrolling_and_printing_shows_every_row(page):
