@@ -99,6 +99,7 @@ STAGES = {
     | {
         "cytohebb.core.rhlc.learn": "learning",
         "cytohebb.core.rhlc.find_assemblies": "assemblies",
+        "cytohebb.core.rhlc.measure_borders": "borders",
         "cytohebb.core.rhlc.find_islands": "islands",
         "cytohebb.core.rhlc.cut_up": "cuts",
         "cytohebb.core.rhlc.find_clusters": "clusters",

@@ -53,13 +53,14 @@ def every_stage(offset):
 
     masses = graph.strengths(weighted, workers)
     groups, n_groups = moving.gather(weighted, masses, 0.002, np.zeros(N_CELLS, "i4"), 2, workers)
+    between = borders.measure_borders(weighted, weighted, radii, groups, groups, workers)
     return [
         *kept,
         *traces,
         moving.polish(weighted, masses, 0.001, groups, 2, workers),
         *graph.coarsen(weighted, groups, n_groups, workers),
-        islands.find_islands(weighted, weighted, radii, groups, groups, workers),
-        borders.measure_borders(weighted, weighted, radii, groups, groups, workers).sums,
+        islands.find_islands(between, groups, workers),
+        between.sums,
     ]
 
 

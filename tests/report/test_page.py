@@ -109,6 +109,10 @@ def test_the_findings_lead_to_the_planted_differences(page, run):
     np.testing.assert_allclose(plotted(page, "state", "y"), medians, atol=0.03)
     assert f"Purity {tables['gates'].loc[chosen(page), 'purity']:.0%}" in page.inner_text("#gates-note")
 
+    page.evaluate("() => (study.samples[0] = study.samples[0].slice(0, nShared ?? 0) + 'patient1_control<i>')")
+    row(page, "0").get_by_role("button").click()
+    assert page.evaluate("() => byId('frequency').layout.xaxis.ticktext[0]") == "patient1"
+
 
 def test_two_markers_show_the_chosen_cells_in_counts(page, run, tmp_path):
     row(page, "0").get_by_role("button").click()

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _PIXELS = 220
+_AS_PIXELS: dict[str, Any] = {"aspect": "auto", "interpolation": "nearest"}
 _CONTOUR_SHARES = (0.9, 0.5)
 
 
@@ -83,24 +84,15 @@ def biaxial(
     codes, names, shown = _groups_to_show(adata, color, groups) if color else (np.empty(0, dtype=np.int64), [], [])
 
     limits = [style.shown_range(each) for each in values]
-    across, up = (
-        np.clip((each[finite] - low) / (high - low) * _PIXELS, 0, _PIXELS - 1).astype(np.int64)
-        for each, (low, high) in zip(values, limits, strict=True)
-    )
-    pixels, weights = up * _PIXELS + across, cell_weights(adata)[finite]
+    pixels, weights = pixels_of([each[finite] for each in values], limits), cell_weights(adata)[finite]
     ax = style.new_axes(ax, 4.6 + (style.legend_inches(shown) if shown else 0), 4.4)
-    placed: dict[str, Any] = {"extent": (*limits[0], *limits[1]), "origin": "lower"}
-    drawn: dict[str, Any] = placed | {"aspect": "auto", "interpolation": "nearest"}
-    density = _shade(np.bincount(pixels, weights, _PIXELS**2).reshape(_PIXELS, _PIXELS))
-    if color is None:
-        ax.imshow(density, cmap="turbo", vmin=-0.05, vmax=1.05, **drawn)
-    else:
-        ax.imshow(density, cmap="Greys", vmin=-0.4, vmax=1.9, **drawn)
+    placed = draw_density(ax, pixels, weights, limits, in_grey=color is not None)
+    if color is not None:
         counts = sparse.csr_matrix((weights, (codes[finite], pixels)), shape=(len(names), _PIXELS**2))
         counts = counts[[names.index(name) for name in shown]].toarray().reshape(-1, _PIXELS, _PIXELS)
         palette = style.group_colors(adata, color)
         colors = {name: palette[name] for name in shown}
-        _paint(ax, counts, colors, drawn)
+        _paint(ax, counts, colors, placed)
         if groups is not None:
             for group_counts, group_color in zip(counts, colors.values(), strict=True):
                 _outline(ax, group_counts, group_color, placed)
@@ -114,6 +106,26 @@ def biaxial(
         style.original_units(axis, find_scale(adata, column, layer), span)
         axis.set_label_text(str(adata.var_names[column]), fontsize=style.FONT_SIZE + 1, **style.LITERAL)
     return ax
+
+
+def pixels_of(values: Sequence[np.ndarray], limits: list[tuple[float, float]]) -> NDArray[np.int64]:
+    """Return each cell's pixel, from its two finite values."""
+    across, up = (
+        np.clip((each - low) / (high - low) * _PIXELS, 0, _PIXELS - 1).astype(np.int64)
+        for each, (low, high) in zip(values, limits, strict=True)
+    )
+    return up * _PIXELS + across
+
+
+def draw_density(
+    ax: Axes, pixels: np.ndarray, weights: np.ndarray, limits: list[tuple[float, float]], *, in_grey: bool = False
+) -> dict[str, Any]:
+    """Draw the cells, and return the arguments that put another image in the same place."""
+    placed: dict[str, Any] = {"extent": (*limits[0], *limits[1]), "origin": "lower"}
+    density = _shade(np.bincount(pixels, weights, _PIXELS**2).reshape(_PIXELS, _PIXELS))
+    colors, low, high = ("Greys", -0.4, 1.9) if in_grey else ("turbo", -0.05, 1.05)
+    ax.imshow(density, cmap=colors, vmin=low, vmax=high, **placed, **_AS_PIXELS)
+    return placed
 
 
 def _groups_to_show(adata: AnnData, color: str, groups: Any) -> tuple[NDArray[np.int64], list[str], list[str]]:
@@ -137,7 +149,7 @@ def _shade(counts: np.ndarray) -> np.ndarray:
     return np.where(counts > 0, np.minimum(level / top, 1), np.nan)
 
 
-def _paint(ax: Axes, counts: np.ndarray, colors: dict[str, str], drawn: dict[str, Any]) -> None:
+def _paint(ax: Axes, counts: np.ndarray, colors: dict[str, str], placed: dict[str, Any]) -> None:
     """Give each pixel the colour of the densest group that has a cell in it, and number the groups' patches."""
     from matplotlib.colors import to_rgba_array
     from scipy.ndimage import gaussian_filter
@@ -145,7 +157,7 @@ def _paint(ax: Axes, counts: np.ndarray, colors: dict[str, str], drawn: dict[str
     density = gaussian_filter(counts, (0, 2.5, 2.5))
     image = to_rgba_array(list(colors.values()))[(density * (counts > 0)).argmax(axis=0)]
     image[..., 3] = np.nan_to_num(0.55 + 0.45 * _shade(counts.sum(axis=0)))
-    ax.imshow(image, **drawn)
+    ax.imshow(image, **placed, **_AS_PIXELS)
 
     # Dozens of colours cannot be matched to a legend by eye. Longer names would hide the cells.
     if max(map(len, colors)) > 3:

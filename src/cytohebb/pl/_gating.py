@@ -5,17 +5,16 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 from anndata import AnnData
 
 from .._panel.channels import antigen_names
 from .._store.gating import chain_of, read_gating
-from .._store.groups import SKETCH_WEIGHT, cell_weights, is_clean
+from .._store.groups import cell_weights, is_clean
 from .._store.scales import find_scale
 from .._utils.layers import dense_block
 from ..io._gating.shapes import in_polygon
 from . import _style as style
-from ._biaxial import biaxial
+from ._biaxial import draw_density, pixels_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -59,9 +58,8 @@ def gating(adata: AnnData, population: Any, *, key: str = "gating", ax: Axes | N
     for number, (panel, gate) in enumerate(zip(panels, chain, strict=True)):
         values = dense_block(adata.X, None, gate.columns)
         limits = [style.shown_range(each) for each in values.T]  # of all cells, so that negatives keep their place
-        if len(rows):
-            shown = AnnData(values[rows], obs=pd.DataFrame({SKETCH_WEIGHT: weights[rows]}).rename(index=str))
-            biaxial(shown, "0", "1", ax=panel)
+        shown = rows[np.isfinite(values).all(axis=1)[rows]]
+        draw_density(panel, pixels_of(list(values[shown].T), limits), weights[shown], limits)
         panel.fill(*gate.corners.T, fill=False, edgecolor="black", linewidth=1.2)
         panel.set(xlim=limits[0], ylim=limits[1])
         for axis, column, span in zip((panel.xaxis, panel.yaxis), gate.columns, limits, strict=True):

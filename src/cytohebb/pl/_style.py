@@ -186,7 +186,8 @@ def ticks_in_units(
     values, places = within(np.concatenate([-powers[::-1], [0], powers]))
     if scale is None or len(values) < 2:  # less than a decade
         values, places = within(np.asarray(MaxNLocator(n_labels // 2).tick_values(*inverse(np.array(limits)))))
-        return places, [f"{value:g}" for value in values], np.empty(0)
+        labels = [f"{value / 1000:g}k" if abs(value) >= 10_000 else f"{value:g}" for value in values]
+        return places, labels, np.empty(0)
     steps = np.outer(powers, [0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9]).ravel()
     return places, [_power_of_ten(value) for value in values], within(np.concatenate([-steps, steps]))[1]
 

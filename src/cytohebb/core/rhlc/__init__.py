@@ -10,6 +10,7 @@ from ..grouping import inverse
 from ..knn import Neighbors, in_safe_units, nearest_neighbors
 from ..knn.queries import near_rows
 from ..parallel import Workers, one_library_thread
+from .borders import measure_borders
 from .clusters import Cluster, cut_up, find_clusters
 from .cuts import Cells
 from .hierarchy import Hierarchy
@@ -69,8 +70,10 @@ def explore(
         union = unite(indices, workers) if searched_again else get_union()
         learned = weigh(union, learned.weights.reshape(indices.shape), workers)
         initial = weigh(union, initial.weights.reshape(indices.shape), workers)
-        islands = find_islands(initial, learned, radii, assemblies, groups, workers)[nodes]
+        borders = measure_borders(initial, learned, radii, assemblies, groups, workers)
         del initial
+        islands = find_islands(borders, groups, workers)[nodes]
+        del borders
         cells, parts = cuts()
     if searched_again:
         [learned] = rename([learned], inverse(neighbors.order)[order], workers)

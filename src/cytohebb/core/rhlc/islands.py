@@ -14,7 +14,7 @@ from ..graph import Floats, Graph, Ints, directed, strengths
 from ..grouping import group_by, renumber
 from ..moving import gather
 from ..parallel import Workers, inline, kernel
-from .borders import CONTACT, Borders, insides, measure_borders, measures
+from .borders import CONTACT, Borders, insides, measures
 from .constants import (
     ASSEMBLY_SIZE,
     CHANCE_DIP,
@@ -145,11 +145,9 @@ def find_assemblies(lists: Graph, workers: Workers) -> tuple[Ints, Ints]:
     return assemblies, _join_small(near, assemblies, workers)
 
 
-def find_islands(
-    initial: Graph, learned: Graph, radii: Floats, assemblies: Ints, groups: Ints, workers: Workers
-) -> Ints:
-    """Return each cell's island."""
-    borders, sizes = measure_borders(initial, learned, radii, assemblies, groups, workers), np.bincount(groups) * 1.0
+def find_islands(borders: Borders, groups: Ints, workers: Workers) -> Ints:
+    """Return each cell's island, from its group and the borders between those."""
+    sizes = np.bincount(groups) * 1.0
     islands, widths, inside = np.arange(len(sizes), dtype=np.int32), np.zeros(len(sizes)), insides(borders)
     partners, doubts = _choose_partners(borders, inside, sizes, widths)
     for tolerance in TOLERANCES:

@@ -16,6 +16,12 @@ const conditionLegend = {
   legend: { orientation: "h", y: 1, yanchor: "bottom", x: 0, itemclick: false, itemdoubleclick: false },
 };
 
+/** Leave out the shared words, and a condition at the end, which the colour tells. @param {number} sample */
+function shortName(sample) {
+  const [name, condition] = [study.samples[sample].slice(nShared), conditions.names[conditions.codes[sample]]];
+  return name.endsWith(condition) ? (name.slice(0, -condition.length).match(/(.+)[ _-]$/)?.[1] ?? name) : name;
+}
+
 /** @param {Branch} branch */
 function drawFrequencies(branch) {
   const [counts, all] = [countsOf(keptLeaves(branch.leaves)), totals()];
@@ -31,7 +37,7 @@ function drawFrequencies(branch) {
     cliponaxis: false,
   }));
   const named = order.length > MOST_NAMED ? [] : order;
-  const ticktext = named.map((sample) => plain(study.samples[sample].slice(nShared), 14));
+  const ticktext = named.map((sample) => plain(shortName(sample), 14));
   draw("frequency", traces, {
     ...conditionLegend,
     margin: { l: 48, r: 8, t: 24, b: named.length ? 104 : 30 },
