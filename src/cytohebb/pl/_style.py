@@ -185,7 +185,13 @@ def ticks_in_units(
     powers = powers[forward(powers) - forward(np.zeros(1))[0] > gap]
     values, places = within(np.concatenate([-powers[::-1], [0], powers]))
     if scale is None or len(values) < 2:  # less than a decade
-        values, places = within(np.asarray(MaxNLocator(n_labels // 2).tick_values(*inverse(np.array(limits)))))
+        if scale is None:
+            values = np.asarray(MaxNLocator(n_labels // 2).tick_values(*limits))
+        else:  # round numbers near evenly spaced places
+            even = inverse(np.linspace(*limits, 2 * max(n_labels // 2, 2) + 1))
+            units = 10 ** np.floor(np.log10(np.diff(even[::2])))
+            values = np.unique(np.round(even[1::2] / units) * units) + 0.0
+        values, places = within(values)
         labels = [f"{value / 1000:g}k" if abs(value) >= 10_000 else f"{value:g}" for value in values]
         return places, labels, np.empty(0)
     steps = np.outer(powers, [0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9]).ravel()
