@@ -66,7 +66,8 @@ function showChosenRows() {
   reveal(byId("table-box"), byId("branches").querySelector(":focus") ?? byId("branches").querySelector(".chosen"), 28);
 }
 
-function showChoice() {
+/** @param {boolean} isOnlyRenamed Then the pictures of its markers stay as they are. */
+function showChoice(isOnlyRenamed = false) {
   const chosen = cellsOf(choice.leaves);
   const populations = range(study.populations.length).filter((own) =>
     study.populations[own].clusters.some((cluster) => choice.clusters.includes(cluster)),
@@ -75,11 +76,12 @@ function showChoice() {
   const isWhole = !choice.isPart && population?.clusters.length === choice.clusters.length;
   describeChoice(isWhole, population);
   showChosenRows();
+  drawEmbedding(chosen, field("coloring").value, cut.branches);
+  drawFrequencies(choice);
+  if (isOnlyRenamed) return;
   if (!areAxesFixed) [field("x").value, field("y").value] = bestAxes().map(String);
   drawBiaxial(chosen, Number(field("x").value), Number(field("y").value));
-  drawEmbedding(chosen, field("coloring").value, cut.branches);
   drawGates(chosen, population?.gates ?? []);
-  drawFrequencies(choice);
   drawState(populations);
 }
 
@@ -92,6 +94,11 @@ function showNames() {
   nameRows(cut.branches);
   drawHeatmap(cut, joins);
   showEdits();
+  showChoice(true);
+}
+
+function showResized() {
+  drawHeatmap(cut, joins);
   showChoice();
 }
 
@@ -202,11 +209,11 @@ showLevel();
 showEdits();
 showChoice();
 addPointing();
-addEventListener("resize", onceAFrame(showNames));
+addEventListener("resize", onceAFrame(showResized));
 for (const event of ["beforeprint", "afterprint"]) {
   addEventListener(event, () => {
     document.body.classList.toggle("printing", event === "beforeprint");
-    showNames();
+    showResized();
   });
 }
 document.body.classList.add("ready");
