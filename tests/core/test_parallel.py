@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -92,6 +93,19 @@ def test_an_error_in_any_thread_is_raised_and_stops_the_work(failing):
     with Workers(2) as workers, pytest.raises(ZeroDivisionError):
         workers.map(task, range(1000))
     assert len(begun) < 1000
+
+
+def test_a_helper_that_never_began_keeps_no_array_alive():
+    with Workers(2) as workers:
+        release, array = threading.Event(), np.zeros(3)
+        for _ in range(2):
+            workers._pool.submit(release.wait, 60)
+        workers.over(lambda start, stop, values: None, 3, array, step=1)
+        reference = weakref.ref(array)
+        del array
+        is_freed = reference() is None
+        release.set()
+    assert is_freed
 
 
 FORKS = """

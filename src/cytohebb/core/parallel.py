@@ -155,13 +155,16 @@ class Workers:
             finally:
                 list(turns)  # after an error, no thread finds anything left to begin
 
-        helpers = [self._pool.submit(list, take_turns()) for _ in range(min(self.n_threads, len(results)) - 1)]
+        shares = [take_turns() for _ in range(min(self.n_threads, len(results)) - 1)]
+        helpers = [self._pool.submit(list, share) for share in shares]
         try:
             with closing(take_turns()) as own:
                 list(self.track(own, description, len(results)) if description else own)
         finally:
-            for helper in helpers:
-                if not helper.cancel():
+            for helper, share in zip(helpers, shares, strict=True):
+                if helper.cancel():
+                    share.close()  # it stays in the pool's queue for a while, and would keep large arrays alive
+                else:
                     helper.result()
         return results
 
